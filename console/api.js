@@ -8,7 +8,7 @@
  * @typedef {{tool_call_id: string, name: string, status: string, started_ms?: number, duration_ms?: number,
  *   args?: JsonObject, expires_at?: string, artifact?: unknown, update?: unknown, repairs?: unknown[],
  *   files?: FileRef[], error?: {code: string, message: string}}} Call
- * @typedef {{id: string, status: string, calls: Call[], messages?: JsonObject[], changed?: JsonObject,
+ * @typedef {{id: string, status: string, created_at: string, calls: Call[], messages?: JsonObject[], changed?: JsonObject,
  *   goto?: string[], thread?: {id: string, version?: number}}} Batch
  * @typedef {{id: string, version: number, state: JsonObject, agent?: string, updated_at?: string}} Thread
  */
@@ -108,9 +108,4 @@ export async function postBatch(url, body) {
   } finally {
     events.dispatchEvent(new Event("batches"));
   }
-}
-
-/** When a batch began: its id is a UUIDv7, which starts with the time. @param {Batch} batch */
-export function startOf(batch) {
-  return new Date(parseInt(batch.id.slice(2, 14), 16));
 }

@@ -1,6 +1,6 @@
 // Calls that wait for a person, and the four things that a person can say.
 
-import { get, getAll, path, postBatch, startOf } from "./api.js";
+import { get, getAll, path, postBatch } from "./api.js";
 import { badge, empty, fill, folded, h, pairs, problem, time } from "./dom.js";
 import { actionForm, argumentsForm, field, readObject } from "./form.js";
 import { outcome } from "./timeline.js";
@@ -37,6 +37,8 @@ export function approvalsSection() {
     for (const batch of waiting.toReversed().filter(({ id }) => !cards.has(id))) {
       cards.set(batch.id, list.appendChild(approvalCard(batch)));
     }
+    const ids = new Set(waiting.map(({ id }) => id));
+    for (const [id, card] of cards) card.classList.toggle("stale", !ids.has(id));
     fill(status, !cards.size && empty("Nothing is waiting", "Calls to tools with the approval option appear here as they arrive."));
   }
   const page = h("div", "page narrow", h("h1", {}, "Approvals"),
@@ -56,18 +58,12 @@ export function approvalCard(first, onFinished) {
 
   /** @param {number} index @param {JsonObject} decision */
   async function decide(index, decision) {
-    const url = path`/v1/batches/${first.id}`;
     const body = { decisions: [{ index, ...decision }], context: readObject(secrets, "Secret values") };
-    fill(notice);
-    try {
-      show(await postBatch(`${url}/decisions`, body));
-    } catch (error) {
-      // Someone else may have decided first, or the time may have run out.
-      const now = await get(url).catch(() => first);
-      if (isPending(now.calls[index])) throw error;
-      fill(notice, problem(error));
-      show(now);
-    }
+    const batch = await postBatch(path`/v1/batches/${first.id}/decisions`, body);
+    // A late decision is no error: the answer tells of the one that came first.
+    const wasOverruled = decision.type === "reject" && batch.calls[index].status === "success";
+    fill(notice, wasOverruled && problem("Someone else decided first, so this call was not rejected."));
+    show(batch);
     card.focus();
   }
 
@@ -78,12 +74,13 @@ export function approvalCard(first, onFinished) {
     const heading = h("div", "row",
       badge(batch.status),
       isWaiting && batch.thread && h("a", { href: path`#/threads/${batch.thread.id}` }, batch.thread.id),
-      h("span", "hint push", "Asked at ", time(startOf(first))));
+      h("span", "hint ended", "No longer waiting"),
+      h("span", "hint push", "Asked at ", time(first.created_at)));
     const calls = () => batch.calls.map((call, index) => isPending(call)
       ? pendingCall(call, (decision) => decide(index, decision))
       : h("div", "row", h("span", "name", call.name), badge(call.status, call.error?.code)));
     fill(card, heading, notice, isWaiting ? [...calls(), secretsFold] : outcome(batch));
-    if (!isWaiting) onFinished?.();
+    if (!isWaiting && !notice.firstChild) onFinished?.();
   }
 
   show(first);

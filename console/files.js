@@ -96,7 +96,7 @@ export function files(threadId) {
   return later(async () => {
     /** @type {{sources: string[]}} */
     const { sources } = await get(path`/v1/threads/${threadId}/files`);
-    if (!sources.length) return empty("No files", "The config has no source of kind files for this key.");
+    if (!sources.length) return empty("No files", "No files source in the config gives each thread a folder.");
     return sources.map((source) => h("section", "card folder", h("h2", {}, source), folder(threadId, source, "")));
   });
 }

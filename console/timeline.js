@@ -1,6 +1,6 @@
 // What batches did: when each call ran, what it gave, and how the state changed.
 
-import { get, path, startOf } from "./api.js";
+import { get, path } from "./api.js";
 import { badge, code, counted, duration, empty, h, json, labelled, paged, pairs, time, tone } from "./dom.js";
 import { fileView } from "./files.js";
 import { content } from "./transcript.js";
@@ -29,7 +29,7 @@ function batchCard(batch) {
     h("div", "row",
       badge(batch.status),
       h("span", { class: "hint", title: batch.id }, counted(batch.calls.length, "call"), span > 0 && ` in ${duration(span)}`),
-      h("span", "hint push", time(startOf(batch)))),
+      h("span", "hint push", time(batch.created_at))),
     h("div", {}, batch.calls.map((call) => lane(call, span))),
     effects(batch));
 }

@@ -95,7 +95,7 @@ function curl(url, body) {
   const { key, user } = credentials();
   const lines = [
     `curl ${quote(location.origin + url)}`,
-    key && '-H "Authorization: Bearer $TOOLYARD_KEY"',
+    key && '-H "Authorization: Bearer $TOOLYARD_API_KEY"',
     user && `-H ${quote(`Toolyard-User: ${user}`)}`,
     `--json ${quote(JSON.stringify(body))}`,
   ];

@@ -1,0 +1,152 @@
+//! Wiring: from a config to a running service, and from a changed config to a new snapshot.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::sleep;
+
+use crate::access::Access;
+use crate::config::{Config, Inputs, Options};
+use crate::engine::Engine;
+use crate::http::Service;
+use crate::registry::Registry;
+use crate::setting::Problems;
+use crate::storage::Storage;
+
+pub type Error = Box<dyn std::error::Error + Send + Sync>;
+
+/// Asking the files is plain, and sees the swapped links and bind mounts that a watcher misses.
+const WATCH_INTERVAL: Duration = Duration::from_millis(250);
+/// How many of those pass between tries at a toolkit whose source was down.
+const WATCHES_PER_RETRY: u32 = 8;
+const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
+/// How long start-up waits for a database that is starting too.
+const STORAGE_PATIENCE: u32 = 15;
+
+pub fn open_storage(config: &Config) -> Result<Arc<Storage>, Problems> {
+    Ok(Arc::new(
+        Storage::open(&config.storage).map_err(|reason| config.storage.at.child("url").problem(reason))?,
+    ))
+}
+
+/// Compiles a config, reporting what could not be read together with what could not be compiled.
+pub async fn compile(
+    config: &mut Config,
+    storage: &Arc<Storage>,
+    previous: Option<&Registry>,
+) -> Result<Registry, Problems> {
+    let mut problems = std::mem::take(&mut config.problems);
+    match Registry::compile(&config.definitions, storage, previous).await {
+        Ok(registry) => problems.or(registry),
+        Err(more) => {
+            problems.append(more);
+            Err(problems)
+        }
+    }
+}
+
+pub async fn migrate(storage: &Storage) -> Result<(), Error> {
+    for tries_left in (0..STORAGE_PATIENCE).rev() {
+        match storage.migrate().await {
+            Err(sqlx::migrate::MigrateError::Execute(error))
+                if tries_left > 0 && storage.may_come_up(&error) =>
+            {
+                tracing::warn!(%error, "waiting for storage");
+                sleep(Duration::from_secs(1)).await;
+            }
+            migrated => return Ok(migrated.map_err(|error| format!("cannot set up the storage: {error}"))?),
+        }
+    }
+    Ok(())
+}
+
+/// An engine over migrated storage.
+pub async fn start(config: &mut Config) -> Result<Arc<Engine>, Error> {
+    let storage = open_storage(config)?;
+    let registry = compile(config, &storage, None).await?;
+    registry.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    migrate(&storage).await?;
+    Ok(Engine::new(registry, storage))
+}
+
+/// Reloads when a file changes, when asked, and while some toolkit's source is down.
+pub async fn reload_forever(service: Arc<Service>, options: Options, first: Config, asked: Arc<Notify>) {
+    let (mut inputs, mut watches): (Inputs, u32) = (first.inputs.clone(), 0);
+    let mut stamp = inputs.stamp();
+    loop {
+        let was_asked = tokio::time::timeout(WATCH_INTERVAL, asked.notified()).await.is_ok();
+        watches = watches.wrapping_add(1);
+        let changed = tokio::task::block_in_place(|| inputs.stamp()) != stamp;
+        let retries = watches.is_multiple_of(WATCHES_PER_RETRY) && service.engine.registry().is_incomplete();
+        if !(was_asked || changed || retries) {
+            continue;
+        }
+        // An editor may be halfway through saving.
+        sleep(Duration::from_millis(50)).await;
+        let mut config = tokio::task::block_in_place(|| Config::load(&options));
+        inputs = config.inputs.clone();
+        let read = inputs.stamp();
+        let reloaded = reload(&service, &mut config, &first).await;
+        // Compiling finds the scripts. What was stamped before it keeps that stamp, lest a change be missed.
+        stamp = inputs
+            .stamp()
+            .into_iter()
+            .map(|now| read.iter().find(|(path, _)| *path == now.0).cloned().unwrap_or(now))
+            .collect();
+        metrics::counter!("toolyard_reloads_total", "outcome" => if reloaded.is_ok() { "success" } else { "error" }).increment(1);
+        match reloaded {
+            Ok(()) if was_asked || changed => {
+                tracing::info!(tools = service.engine.registry().tools.len(), "reloaded the config")
+            }
+            Ok(()) => {}
+            Err(problems) => {
+                tracing::error!(%problems, "the config was not reloaded; the last good one is still serving")
+            }
+        }
+    }
+}
+
+async fn reload(service: &Service, config: &mut Config, first: &Config) -> Result<(), Problems> {
+    if config.is_built_in != first.is_built_in || config.inputs.is_empty() {
+        return Err(crate::setting::Place::default().problem("the config file is missing or empty").into());
+    }
+    if config.server.listen != first.server.listen
+        || config.storage.value != first.storage.value
+        || config.telemetry != first.telemetry
+    {
+        tracing::warn!("changes to `server.listen`, `storage` and `telemetry` take effect at the next start");
+        config.server.listen = first.server.listen.clone();
+    }
+    let registry = compile(config, &service.engine.storage, Some(&service.engine.registry())).await?;
+    let access = Access::new(&config.auth, &config.server, Some(&service.access.load_full()))?;
+    service.engine.replace_registry(registry);
+    service.access.store(Arc::new(access));
+    Ok(())
+}
+
+/// The chores: each failure is for the next round to try again.
+pub async fn tend_forever(service: Arc<Service>) {
+    let (engine, settings) = (&service.engine, service.engine.storage.settings());
+    let every = |period: Duration| period.clamp(Duration::from_millis(200), Duration::from_secs(60));
+    tokio::join!(
+        repeat(UPKEEP_INTERVAL, || async {
+            service.metrics.run_upkeep();
+            service.access.load().sweep();
+            engine.registry().workers.retire_idle();
+            Ok(())
+        }),
+        repeat(every(settings.lease.0 / 3), || engine.sweep()),
+        repeat(every(settings.retention.0 / 2), || engine.storage.expire()),
+        repeat(Duration::from_secs(10), || async { engine.registry().store.catch_up().await }),
+    );
+}
+
+async fn repeat<F: Future<Output = crate::storage::Result<()>>>(interval: Duration, chore: impl Fn() -> F) {
+    loop {
+        sleep(interval).await;
+        if let Err(error) = chore().await {
+            tracing::debug!(%error, "a chore failed");
+        }
+    }
+}

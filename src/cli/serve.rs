@@ -1,0 +1,95 @@
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use serde_json::json;
+use tokio::sync::Notify;
+
+use super::small::{reachable, say};
+use crate::access::Access;
+use crate::app::{self, Error};
+use crate::config::{Config, Options};
+use crate::http::{self, Service};
+use crate::model::Effect;
+use crate::{sandbox, telemetry};
+
+pub async fn run(mut config: Config, options: Options) -> Result<ExitCode, Error> {
+    let metrics = telemetry::start_metrics()?;
+    let engine = app::start(&mut config).await?;
+    let access = Access::new(&config.auth, &config.server, None)?;
+    let listen = &config.server.listen;
+    let listener = http::bind(listen).await.map_err(|error| format!("cannot listen on {listen}: {error}"))?;
+    let service = Service::new(engine, access, metrics);
+    let reload = Arc::new(Notify::new());
+    let stop = signals(Arc::clone(&reload))?;
+    greet(&service, &config, &reachable(&listener.local_addr()?.to_string()));
+
+    tokio::spawn(app::reload_forever(Arc::clone(&service), options, config, reload));
+    let chores = tokio::spawn(app::tend_forever(Arc::clone(&service)));
+    let stop = async {
+        stop.await;
+        chores.abort();
+        tracing::info!("draining: the running batches will finish");
+    };
+    http::serve(listener, &service, stop).await;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn greet(service: &Service, config: &Config, address: &str) {
+    let registry = service.engine.registry();
+    let storage = service
+        .engine
+        .storage
+        .file()
+        .map_or("Postgres".to_owned(), |file| format!("SQLite at {}", file.display()));
+    let key = if config.auth.is_on() { " -H \"Authorization: Bearer $TOOLYARD_API_KEY\"" } else { "" };
+    let mut harmless =
+        registry.tools.values().filter(|tool| tool.spec.effect == Effect::Read && !tool.options.is_hidden());
+    let example = harmless.find_map(|tool| {
+        let example = tool
+            .options
+            .examples
+            .iter()
+            .flatten()
+            .find(|example| example.error.is_none() && example.context.is_empty())?;
+        let body = json!({"tool_calls": [{"id": "c1", "name": tool.spec.name, "args": example.args}]});
+        Some(format!("/v1/execute -d '{}'", body.to_string().replace('\'', "'\\''")))
+    });
+    let own = if config.is_built_in {
+        " of the built-in starter (`toolyard init` writes it out to edit)"
+    } else {
+        ""
+    };
+    say(format_args!(
+        "Toolyard is listening on http://{address}\n  {} tools{own}\n  storage: {storage}\n  sandbox: {}\n  console: http://{address}/console\n\
+         Try:\n  curl{key} http://{address}{}",
+        registry.tools.len(),
+        sandbox::availability().unwrap_or_else(|reason| format!("unavailable, because {reason}")),
+        example.as_deref().unwrap_or("/v1/tools"),
+    ));
+}
+
+/// Ends on SIGTERM or Ctrl-C, after which another Ctrl-C exits at once. SIGHUP asks for a reload.
+#[cfg(unix)]
+fn signals(reload: Arc<Notify>) -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt, mut hangup) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?);
+    Ok(async move {
+        loop {
+            tokio::select! {
+                _ = hangup.recv() => reload.notify_one(),
+                _ = terminate.recv() => break,
+                _ = interrupt.recv() => break,
+            }
+        }
+        tokio::spawn(async move {
+            interrupt.recv().await;
+            std::process::exit(130);
+        });
+    })
+}
+
+#[cfg(not(unix))]
+fn signals(_reload: Arc<Notify>) -> std::io::Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}

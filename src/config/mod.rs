@@ -1,0 +1,134 @@
+//! Finding and reading the config: its includes, its variables, and what the command line overrides.
+
+mod load;
+mod shape;
+pub mod starter;
+mod variables;
+
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+pub use shape::json_schema;
+
+use crate::access::{AuthSettings, KeySettings, ServerSettings};
+use crate::model::Scope;
+use crate::registry::Definitions;
+use crate::setting::{Place, Placed, Problem, Problems};
+use crate::storage::StorageSettings;
+use crate::telemetry::TelemetrySettings;
+
+const USUAL_FILES: [&str; 2] = ["toolyard.yaml", "config/toolyard.yaml"];
+
+/// Where the config is, and what wins over it.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Options {
+    /// The config file [default: toolyard.yaml, then config/toolyard.yaml, then the built-in starter]
+    #[arg(long, short, env = "TOOLYARD_CONFIG", global = true)]
+    pub config: Option<String>,
+    /// The address to listen on [default: 127.0.0.1:8080]
+    #[arg(long, env = "TOOLYARD_LISTEN", global = true)]
+    pub listen: Option<String>,
+    /// Where threads are stored: postgres://... or sqlite://path
+    #[arg(long, env = "DATABASE_URL", hide_env_values = true, global = true)]
+    pub database_url: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Config {
+    pub server: ServerSettings,
+    pub storage: Placed<StorageSettings>,
+    pub auth: Placed<AuthSettings>,
+    pub telemetry: TelemetrySettings,
+    pub definitions: Definitions,
+    pub is_built_in: bool,
+    /// What could not be read. Compiling the rest finds more, so that one run reports them all.
+    pub problems: Problems,
+    pub inputs: Inputs,
+}
+
+/// All that a config was read from.
+#[derive(Clone, Default)]
+pub struct Inputs {
+    files: Vec<PathBuf>,
+    patterns: Vec<String>,
+    documents: Vec<Place>,
+}
+
+impl Inputs {
+    /// A file that is being saved is empty for a moment, and that must not read as "no tools and no auth".
+    pub fn is_empty(&self) -> bool {
+        self.files.first().is_some_and(|main| main.metadata().is_ok_and(|found| found.len() == 0))
+    }
+
+    /// Changes when any of them does, or when an include would find another file.
+    pub fn stamp(&self) -> Vec<(PathBuf, Option<(SystemTime, u64)>)> {
+        let matched = self.patterns.iter().filter_map(|pattern| glob::glob(pattern).ok()).flatten().flatten();
+        let paths = self
+            .files
+            .iter()
+            .cloned()
+            .chain(matched)
+            .chain(self.documents.iter().flat_map(Place::dependencies));
+        let stamp = |path: &Path| path.metadata().and_then(|found| Ok((found.modified()?, found.len()))).ok();
+        paths.map(|path| (path.clone(), stamp(&path))).collect()
+    }
+}
+
+/// An empty variable is how a compose file says "not set".
+fn given(value: Option<String>) -> Option<String> {
+    value.filter(|value| !value.trim().is_empty())
+}
+
+fn variable(name: &str) -> Option<String> {
+    given(std::env::var(name).ok())
+}
+
+impl Config {
+    pub fn load(options: &Options) -> Self {
+        let named = given(options.config.clone()).map(PathBuf::from);
+        let found = named.or_else(|| USUAL_FILES.into_iter().map(PathBuf::from).find(|file| file.exists()));
+        let (listen, database_url) = (given(options.listen.clone()), given(options.database_url.clone()));
+        let mut loader = load::Loader::new(listen.is_some(), database_url.is_some(), found.is_none());
+        match found.map_or_else(starter::unpack, Ok) {
+            Ok(file) => loader.read_file(&file),
+            Err(error) => loader.config.problems.push(Problem::in_file(
+                "data".as_ref(),
+                None,
+                format!("cannot unpack the starter here: {error}"),
+            )),
+        }
+        let mut config = loader.config;
+        config.server.listen = listen.unwrap_or(config.server.listen);
+        if let Some(url) = database_url {
+            config.storage =
+                Placed { value: StorageSettings { url, ..config.storage.value }, at: Place::default() };
+        }
+        config.apply_environment();
+        config.definitions.files = config.inputs.files.clone();
+        config.definitions.secret_keys = config.auth.secret_keys();
+        config
+    }
+
+    /// What a container needs to set without a config of its own.
+    fn apply_environment(&mut self) {
+        let auth = &mut self.auth.value;
+        if let Some(key) =
+            variable("TOOLYARD_API_KEY").filter(|key| !auth.keys.iter().any(|known| known.key == *key))
+        {
+            let scopes = Some(vec![Scope::Execute, Scope::Approve, Scope::Admin]);
+            auth.keys.push(KeySettings {
+                name: "TOOLYARD_API_KEY".to_owned(),
+                key,
+                tenant: None,
+                scopes,
+                tools: None,
+                context: Default::default(),
+            });
+        }
+        auth.anonymous |= variable("TOOLYARD_ANONYMOUS").is_some_and(|value| value == "true" || value == "1");
+        let hosts = variable("TOOLYARD_ALLOWED_HOSTS").unwrap_or_default();
+        self.server
+            .allowed_hosts
+            .extend(hosts.split(',').map(str::trim).filter(|host| !host.is_empty()).map(str::to_owned));
+    }
+}

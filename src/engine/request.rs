@@ -1,0 +1,233 @@
+//! What a caller asks for, and the first reading of it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use utoipa::ToSchema;
+
+use super::{Origin, Reservation};
+use crate::format::{self, Entry, Format, Message};
+use crate::json::{self, Object};
+use crate::model::{Key, Principal, Refusal, check_id};
+use crate::registry::Registry;
+
+/// One batch. Give at most one of `message`, `tool_calls` and `messages`. A body that is itself a message,
+/// or a provider's response, is read as `{"message": body}`.
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schema(example = json!({"tool_calls": [{"id": "c1", "name": "add", "args": {"a": 2, "b": 3}}]}))]
+pub struct BatchRequest {
+    /// An assistant message, or a whole provider response, in any format.
+    pub message: Option<Value>,
+    /// Or just the calls.
+    pub tool_calls: Option<Vec<Value>>,
+    /// Or a conversation: the unanswered calls of its last assistant message run.
+    pub messages: Option<Vec<Value>>,
+    /// The starting state. On a thread, an update that is applied before the calls.
+    #[schema(value_type = Option<HashMap<String, Value>>)]
+    pub state: Option<Object>,
+    /// Trusted data for templates and scripts.
+    #[schema(value_type = Option<HashMap<String, Value>>)]
+    pub context: Option<Object>,
+    pub toolset: Option<String>,
+    /// The format of the answer; as received unless given.
+    pub format: Option<Format>,
+    pub messages_key: Option<String>,
+    /// `"report"`, `"raise"`, or `{message, catch}` with plain text.
+    pub on_error: Option<Value>,
+    /// `false`, without a thread, leaves updates to the caller's own reducers.
+    pub reduce: Option<bool>,
+    pub expected_version: Option<u64>,
+    pub on_pending: Option<OnPending>,
+}
+
+/// What to do if the thread is waiting for an approval.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OnPending {
+    /// Rejects the waiting calls, and goes on.
+    Reject,
+}
+
+pub struct Submission {
+    pub caller: Arc<Principal>,
+    /// The stored thread to run on.
+    pub thread: Option<String>,
+    /// Without one, an id that scopes files and limits.
+    pub scope: Option<String>,
+    pub request: BatchRequest,
+    pub idempotency_key: Option<String>,
+    /// Answer as soon as the batch is in the ledger.
+    pub detach: bool,
+    /// Whether a call may wait for a person's approval.
+    pub can_ask: bool,
+    pub origin: Origin,
+    /// The room that its body takes up.
+    pub weight: Option<Reservation>,
+}
+
+/// Where a batch's calls come from.
+#[derive(Clone)]
+pub(super) enum Input {
+    Message(Message),
+    Conversation(Vec<Entry>),
+    /// The thread's own unanswered calls.
+    Thread,
+}
+
+/// An idempotency key, and what the request that came with it said.
+#[derive(Clone, Copy)]
+pub(super) struct Ticket {
+    pub key: Key,
+    pub fingerprint: Key,
+}
+
+impl BatchRequest {
+    pub fn from_body(body: Value) -> Result<Self, Refusal> {
+        if format::is_message_or_response(&body) {
+            return Ok(Self { message: Some(body), ..Self::default() });
+        }
+        let Value::Object(mut fields) = body else {
+            return Err(Refusal::invalid(format!(
+                "The body must be a JSON object, not {}.",
+                json::kind(&body)
+            )));
+        };
+        // Moved and not deserialized, which would build the whole message a second time.
+        let message = fields.shift_remove("message").filter(|message| !message.is_null());
+        let request: Self = json::typed(fields.into()).map_err(|reason| {
+            Refusal::invalid(format!(
+                "{reason}. The body must be a batch, or a message or response in a known format."
+            ))
+        })?;
+        Ok(Self { message, ..request })
+    }
+
+    pub fn one_call(name: &str, args: Value) -> Self {
+        Self { tool_calls: Some(vec![json!({"id": "call", "name": name, "args": args})]), ..Self::default() }
+    }
+}
+
+impl Submission {
+    pub fn new(caller: Arc<Principal>, request: BatchRequest, origin: Origin) -> Self {
+        Self {
+            caller,
+            thread: None,
+            scope: None,
+            request,
+            idempotency_key: None,
+            detach: false,
+            can_ask: true,
+            origin,
+            weight: None,
+        }
+    }
+
+    /// Checks what the caller may send, and moves the secrets out of the context.
+    pub(super) fn authorize(&mut self, registry: &Registry) -> Result<(), Refusal> {
+        let request = &mut self.request;
+        if request.state.as_ref().is_some_and(|state| !state.is_empty()) {
+            self.caller.require_backend("send `state`")?;
+        }
+        self.thread.iter().chain(&self.scope).try_for_each(|id| check_id("A thread's id", id))?;
+        self.idempotency_key.iter().try_for_each(|key| check_id("`Idempotency-Key`", key))?;
+        match (&self.thread, request.reduce, request.expected_version) {
+            (Some(_), Some(false), _) => {
+                return Err(Refusal::invalid(
+                    "`reduce` cannot be false on a thread, which must apply its updates.",
+                ));
+            }
+            (None, _, Some(_)) => return Err(Refusal::invalid("`expected_version` needs a thread.")),
+            _ => {}
+        }
+        let context = self.caller.context_for(request.context.take())?;
+        let (secrets, context) = context.into_iter().partition(|(key, _)| registry.secret_keys.contains(key));
+        (self.origin.secrets, request.context) = (secrets, Some(context));
+        Ok(())
+    }
+
+    pub(super) fn ticket(&self) -> Option<Ticket> {
+        let key = self.caller.space.key(&[
+            "idempotency",
+            self.thread.as_deref().unwrap_or_default(),
+            self.idempotency_key.as_ref()?,
+        ]);
+        let r = &self.request;
+        let said = json!([
+            r.message,
+            r.tool_calls,
+            r.messages,
+            r.state,
+            r.context,
+            r.toolset,
+            r.format,
+            r.messages_key,
+            r.on_error,
+            r.reduce,
+            r.expected_version,
+            self.scope,
+        ]);
+        Some(Ticket { key, fingerprint: Key::of([json::canonical(said)]) })
+    }
+
+    /// Takes the input out of the request, and the conversation that came in `state` if that is not the input.
+    pub(super) fn take_input(&mut self, registry: &Registry) -> Result<(Input, Vec<Entry>), Refusal> {
+        let request = &mut self.request;
+        let (key, hint) = (request.messages_key.as_deref().unwrap_or(&registry.messages_key), request.format);
+        let invalid = |field: &str, reason: String| Refusal::invalid(format!("`{field}`: {reason}."));
+        let in_state = request
+            .state
+            .as_mut()
+            .and_then(|state| state.shift_remove(key))
+            .filter(|messages| !messages.is_null());
+        let in_state = in_state
+            .map(|messages| {
+                read_entries(messages, hint).map_err(|reason| invalid(&format!("state.{key}"), reason))
+            })
+            .transpose()?;
+
+        let input = match (request.message.take(), request.tool_calls.take(), request.messages.take()) {
+            (Some(message), None, None) => Input::Message(
+                format::read_assistant(message, hint).map_err(|reason| invalid("message", reason))?,
+            ),
+            (None, Some(calls), None) => Input::Message(
+                format::read_calls(calls, hint).map_err(|reason| invalid("tool_calls", reason))?,
+            ),
+            (None, None, Some(messages)) => Input::Conversation(
+                format::read_conversation(messages, hint).map_err(|reason| invalid("messages", reason))?,
+            ),
+            (None, None, None) if let Some(conversation) = in_state => {
+                return Ok((Input::Conversation(conversation), Vec::new()));
+            }
+            (None, None, None) if self.thread.is_some() => Input::Thread,
+            (None, None, None) => {
+                return Err(Refusal::invalid(format!(
+                    "The body needs `message`, `tool_calls`, `messages` or `state.{key}`."
+                )));
+            }
+            _ => return Err(Refusal::invalid("Give only one of `message`, `tool_calls` and `messages`.")),
+        };
+        Ok((input, in_state.unwrap_or_default()))
+    }
+}
+
+/// A conversation in a state, where one message may stand for a list of one.
+pub(super) fn read_entries(messages: Value, hint: Option<Format>) -> Result<Vec<Entry>, String> {
+    format::read_conversation(
+        if let Value::Array(entries) = messages { entries } else { vec![messages] },
+        hint,
+    )
+}
+
+impl Input {
+    /// What a retry without a key is known by: its message's id, and its calls.
+    pub fn mark(&self) -> Option<Key> {
+        let message = match self {
+            Self::Message(message) => message,
+            Self::Conversation(entries) if let Some(Entry::Message(last)) = entries.last() => last,
+            _ => return None,
+        };
+        Some(Key::of([message.turn.id.as_ref()?.as_bytes(), &json::to_vec(&message.turn.calls)]))
+    }
+}

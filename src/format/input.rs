@@ -1,0 +1,137 @@
+//! From whatever a request holds to messages of a known format.
+
+use serde_json::{Value, json};
+
+use super::{Format, Opened, Role, Turn, langchain, responses, turn};
+use crate::{json, text};
+
+/// A message as received, and what it says.
+#[derive(Clone, Debug)]
+pub struct Message {
+    pub format: Format,
+    pub raw: Value,
+    pub turn: Turn,
+}
+
+impl Message {
+    /// Reads one message. `hint` settles which format an ambiguous one is in.
+    pub fn read(raw: Value, hint: Option<Format>) -> Result<Self, String> {
+        let marked = Format::ALL.into_iter().find(|format| format.dialect().recognizes(&raw));
+        let is_plain = marked == Some(Format::Openai) && raw["tool_calls"].is_null() && raw["role"] != "tool";
+        let format = match (is_plain, hint) {
+            (true, Some(hint @ (Format::Anthropic | Format::Vercel | Format::OpenaiResponses))) => Some(hint),
+            _ => marked,
+        };
+        Self::read_as(format.ok_or_else(|| unrecognized(&raw))?, raw)
+    }
+
+    pub fn read_as(format: Format, raw: Value) -> Result<Self, String> {
+        let turn =
+            format.dialect().read(&raw).map_err(|reason| format!("{reason} (read as {})", format.name()))?;
+        Ok(Self { format, raw, turn })
+    }
+
+    /// Reads a message, or the one inside a whole response.
+    fn open(mut body: Value, hint: Option<Format>) -> Result<Self, String> {
+        let opened = Format::ALL
+            .into_iter()
+            .find_map(|format| Some((format, format.dialect().open_response(&mut body)?)));
+        let Some((format, Opened { message, id, cut_off })) = opened else { return Self::read(body, hint) };
+        let mut message = Self::read_as(format, message)?;
+        message.turn.id = id.filter(|id| !id.is_empty()).or(message.turn.id);
+        if cut_off {
+            mark_cut_off(&mut message.turn);
+        }
+        Ok(message)
+    }
+}
+
+/// The last call of such a response may parse and still lack half of what the model meant.
+pub(super) fn mark_cut_off(turn: &mut Turn) {
+    if let Some(call) = turn.calls.last_mut() {
+        call.args = Err("the response stopped at its token limit, so they may be cut off".to_owned());
+    }
+}
+
+fn unrecognized(value: &Value) -> String {
+    let found = match value.as_object() {
+        Some(members) => {
+            format!("an object with the keys {}", text::list(members.keys().map(String::as_str)))
+        }
+        None => json::kind(value).to_owned(),
+    };
+    let formats = text::list(Format::ALL.map(Format::name));
+    format!(
+        "expected a message or a whole response in one of the formats {formats}; got {}",
+        text::excerpt(&found, 300)
+    )
+}
+
+/// Whether a request's body is itself a message or a response, and not an envelope around one.
+pub fn is_message_or_response(body: &Value) -> bool {
+    let is_ollama_response =
+        body["message"].is_object() && (body["done"].is_boolean() || body["model"].is_string());
+    let marks = ["role", "type", "lc", "parts", "choices", "candidates", "output"];
+    body.is_array() || is_ollama_response || marks.iter().any(|mark| body.get(mark).is_some())
+}
+
+pub fn read_assistant(body: Value, hint: Option<Format>) -> Result<Message, String> {
+    let message = Message::open(body, hint)?;
+    match message.turn.role {
+        Role::Assistant => Ok(message),
+        _ => Err("expected the assistant's message, and this one has another role".to_owned()),
+    }
+}
+
+/// Reads bare calls, as the assistant message that would have held them.
+pub fn read_calls(calls: Vec<Value>, hint: Option<Format>) -> Result<Message, String> {
+    let count = calls.len();
+    let mut candidates = hint.into_iter().chain(Format::ALL).filter_map(|format| {
+        let raw = format.dialect().message_of_calls(calls.clone());
+        let marked = count == 0 || format.dialect().recognizes(&raw);
+        Message::read_as(format, raw).ok().filter(|message| marked && message.turn.calls.len() == count)
+    });
+    let is_own =
+        |message: &Message| message.format != Format::Langchain || calls.iter().all(langchain::is_call);
+    candidates.find(is_own).ok_or_else(|| {
+        let formats = text::list(Format::ALL.map(Format::name));
+        format!("expected calls such as {{\"id\", \"name\", \"args\"}}, all in one of the formats {formats}")
+    })
+}
+
+/// One element of a posted conversation.
+#[derive(Clone, Debug)]
+pub enum Entry {
+    Message(Message),
+    /// LangGraph's `RemoveMessage`, with the id to remove.
+    Removal(String),
+    RemoveAll,
+}
+
+impl Entry {
+    pub fn into_message(self) -> Option<Message> {
+        if let Self::Message(message) = self { Some(message) } else { None }
+    }
+}
+
+pub fn read_conversation(entries: Vec<Value>, hint: Option<Format>) -> Result<Vec<Entry>, String> {
+    let read = |(index, entry): (usize, Value)| {
+        if let Some(id) = removal(&entry) {
+            return Ok(if id == "__remove_all__" { Entry::RemoveAll } else { Entry::Removal(id) });
+        }
+        let entry = match entry {
+            Value::String(_) => json!({"role": "user", "content": entry}),
+            Value::Array(pair) if pair.len() == 2 && pair[0].is_string() => {
+                json!({"role": pair[0], "content": pair[1]})
+            }
+            entry => entry,
+        };
+        Message::open(entry, hint).map(Entry::Message).map_err(|reason| format!("message {index}: {reason}"))
+    };
+    responses::group_output_items(entries).into_iter().enumerate().map(read).collect()
+}
+
+fn removal(entry: &Value) -> Option<String> {
+    let (kind, fields) = langchain::unwrap(entry);
+    (kind == Some("remove") || entry["role"] == "remove").then(|| turn::string(&fields["id"]))
+}

@@ -1,0 +1,134 @@
+//! OpenAI's Chat Completions, and the many services that copy it.
+
+use serde_json::{Value, json};
+
+use super::arguments::{Carried, call};
+use super::turn::{args, blocks, data_url, field, list, object, take, write_content};
+use super::{Dialect, Opened, Reply, Role, Turn};
+use crate::json::{self, Object};
+use crate::model::{Block, Call, ToolSpec};
+use crate::schema::export::Subset;
+
+pub struct OpenAi;
+
+pub static STRICT: Subset = Subset {
+    keywords: &[
+        "pattern",
+        "minimum",
+        "maximum",
+        "exclusiveMinimum",
+        "exclusiveMaximum",
+        "multipleOf",
+        "minItems",
+        "maxItems",
+    ],
+    formats: &["date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"],
+    requires_all: true,
+    allows_recursion: true,
+};
+
+pub fn calls_of(message: &Value) -> &Value {
+    field(message, &["tool_calls", "toolCalls"])
+}
+
+pub fn read_calls(message: &Value, carried: Carried) -> Result<Vec<Call>, String> {
+    let read = |entry: &Value| match (&entry["function"], &entry["custom"]) {
+        (function @ Value::Object(_), _) => {
+            Ok(call(&entry["id"], &function["name"], &function["arguments"], carried))
+        }
+        (_, custom @ Value::Object(_)) => Ok(call(&entry["id"], &custom["name"], &custom["input"], carried)),
+        _ => Err("each of `tool_calls` needs a `function` with a `name` and `arguments`".to_owned()),
+    };
+    list(calls_of(message), "tool_calls")?.iter().map(read).collect()
+}
+
+fn write_block(block: &Block) -> Value {
+    match block {
+        Block::Text { text } => json!({"type": "text", "text": text}),
+        Block::Image { base64, mime_type } => {
+            json!({"type": "image_url", "image_url": {"url": data_url(base64, mime_type)}})
+        }
+    }
+}
+
+impl Dialect for OpenAi {
+    fn open_response(&self, body: &mut Value) -> Option<Opened> {
+        let message = take(body, "/choices/0/message")?;
+        let cut_off = field(&body["choices"][0], &["finish_reason", "finishReason"]) == "length";
+        Some(Opened { message, id: body["id"].as_str().map(str::to_owned), cut_off })
+    }
+
+    fn recognizes(&self, message: &Value) -> bool {
+        message["role"].is_string() && (message.get("content").is_some() || calls_of(message).is_array())
+    }
+
+    fn read(&self, message: &Value) -> Result<Turn, String> {
+        if message["function_call"].is_object() {
+            return Err(
+                "`function_call` is the retired form of `tool_calls`: give the model `tools`".to_owned()
+            );
+        }
+        if !matches!(message["content"], Value::Null | Value::String(_)) {
+            let parts = list(&message["content"], "content")?;
+            if !parts.iter().all(|part| part["type"].is_string()) {
+                return Err("each part of `content` needs a `type`".to_owned());
+            }
+        }
+        let mut turn = Turn::of(message)?;
+        let content = blocks(&message["content"]);
+        if turn.role == Role::Tool {
+            let call_id = field(message, &["tool_call_id", "toolCallId"]);
+            turn.replies.push(Reply::read(call_id, &message["name"], content, false));
+        } else {
+            (turn.blocks, turn.calls) = (content, read_calls(message, Carried::AsText)?);
+        }
+        Ok(turn)
+    }
+
+    fn message_of_calls(&self, calls: Vec<Value>) -> Value {
+        json!({"role": "assistant", "content": null, "tool_calls": calls})
+    }
+
+    fn write_turn(&self, turn: &Turn) -> Vec<Value> {
+        let content = if turn.role == Role::Assistant {
+            turn.text().into()
+        } else {
+            write_content(turn.content(), write_block)
+        };
+        let calls = turn.calls.iter().map(|call| {
+            let function = json!({"name": call.name, "arguments": json::to_string(&args(call))});
+            json!({"id": call.id, "type": "function", "function": function})
+        });
+        let calls = (!turn.calls.is_empty()).then(|| calls.collect());
+        vec![
+            object([
+                ("role", Some(turn.role_name().into())),
+                ("content", Some(content)),
+                ("tool_calls", calls),
+            ])
+            .into(),
+        ]
+    }
+
+    fn write_replies(&self, replies: Vec<Reply>) -> Vec<Value> {
+        let write = |reply: Reply| json!({"role": "tool", "tool_call_id": reply.call_id, "content": reply.content.text()});
+        replies.into_iter().map(write).collect()
+    }
+
+    fn write_tool(&self, tool: &ToolSpec, schema: Value, strict: bool) -> Value {
+        let mut function = json!({"name": tool.name, "description": tool.description, "parameters": schema});
+        if strict {
+            function["strict"] = true.into();
+        }
+        json!({"type": "function", "function": function})
+    }
+
+    fn strict_subset(&self) -> Option<&'static Subset> {
+        Some(&STRICT)
+    }
+
+    fn write_request(&self, system: Option<String>, tools: Option<Value>, messages: Vec<Value>) -> Object {
+        let system = system.map(|text| json!({"role": "system", "content": text}));
+        object([("messages", Some(system.into_iter().chain(messages).collect())), ("tools", tools)])
+    }
+}

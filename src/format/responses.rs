@@ -1,0 +1,143 @@
+//! OpenAI's Responses API, where the assistant's turn is a list of output items.
+
+use serde_json::{Value, json};
+
+use super::arguments::{Carried, call};
+use super::input::mark_cut_off;
+use super::turn::{args, blocks, data_url, field, list, object, take, write_content};
+use super::{Dialect, Opened, Reply, Role, Turn, openai};
+use crate::json::{self, Object};
+use crate::model::{Block, ToolSpec};
+use crate::schema::export::Subset;
+
+pub struct Responses;
+
+fn is_output_item(item: &Value) -> bool {
+    match item["type"].as_str() {
+        Some("message") => {
+            let is_own = |part: &Value| part["type"] == "output_text" || part["type"] == "refusal";
+            item["role"] == "assistant" && json::items(&item["content"]).first().is_some_and(is_own)
+        }
+        Some("tool_call" | "invalid_tool_call") | None => false,
+        Some(kind) => {
+            kind.ends_with("_call") || kind.starts_with("mcp_") || matches!(kind, "reasoning" | "compaction")
+        }
+    }
+}
+
+/// In a conversation each item stands alone. This gathers the items of one response into a list.
+pub fn group_output_items(entries: Vec<Value>) -> Vec<Value> {
+    let mut grouped = Vec::new();
+    let mut in_group = false;
+    for entry in entries {
+        let is_item = is_output_item(&entry);
+        match grouped.last_mut() {
+            Some(Value::Array(group)) if is_item && in_group => group.push(entry),
+            _ if is_item => grouped.push(json!([entry])),
+            _ => grouped.push(entry),
+        }
+        in_group = is_item;
+    }
+    grouped
+}
+
+fn write_block(block: &Block) -> Value {
+    match block {
+        Block::Text { text } => json!({"type": "input_text", "text": text}),
+        Block::Image { base64, mime_type } => {
+            json!({"type": "input_image", "image_url": data_url(base64, mime_type), "detail": "auto"})
+        }
+    }
+}
+
+impl Dialect for Responses {
+    fn open_response(&self, body: &mut Value) -> Option<Opened> {
+        body["output"].as_array().filter(|_| body["type"].is_null())?;
+        let message = take(body, "/output")?;
+        let ends_in_a_call = json::items(&message).last().is_some_and(|item| item["type"] == "function_call");
+        let reason = &field(body, &["incomplete_details", "incompleteDetails"])["reason"];
+        let cut_off = ends_in_a_call && reason == "max_output_tokens";
+        Some(Opened { message, id: body["id"].as_str().map(str::to_owned), cut_off })
+    }
+
+    fn recognizes(&self, message: &Value) -> bool {
+        let has_input_parts =
+            super::turn::has_part(message, &["input_text", "input_image", "input_file", "output_text"]);
+        json::items(message).iter().any(is_output_item)
+            || is_output_item(message)
+            || message["type"].as_str().is_some_and(|kind| kind.ends_with("_call_output"))
+            || has_input_parts
+    }
+
+    fn read(&self, message: &Value) -> Result<Turn, String> {
+        let call_id = |item| field(item, &["call_id", "callId"]);
+        if message["type"].as_str().is_some_and(|kind| kind.ends_with("_call_output")) {
+            let mut turn = Turn::with_role(&"tool".into(), &message["id"])?;
+            let reply = Reply::read(call_id(message), &Value::Null, blocks(&message["output"]), false);
+            turn.replies.extend((message["type"] == "function_call_output").then_some(reply));
+            return Ok(turn);
+        }
+        if message["role"].is_string() {
+            return Ok(Turn { blocks: blocks(&message["content"]), ..Turn::of(message)? });
+        }
+        let items =
+            if message.is_object() { std::slice::from_ref(message) } else { list(message, "output")? };
+        let mut turn =
+            Turn::with_role(&"assistant".into(), items.first().map_or(&Value::Null, |item| &item["id"]))?;
+        for item in items {
+            if item["type"] == "message" {
+                turn.blocks.extend(blocks(&item["content"]));
+            } else if item["type"] == "function_call" {
+                turn.calls.push(call(call_id(item), &item["name"], &item["arguments"], Carried::AsText));
+                if item["status"] == "incomplete" {
+                    mark_cut_off(&mut turn);
+                }
+            }
+        }
+        Ok(turn)
+    }
+
+    fn message_of_calls(&self, calls: Vec<Value>) -> Value {
+        calls.into()
+    }
+
+    fn write_turn(&self, turn: &Turn) -> Vec<Value> {
+        let content = if turn.role == Role::Assistant {
+            turn.text().into()
+        } else {
+            write_content(turn.content(), write_block)
+        };
+        let message =
+            turn.filled_blocks().next().map(|_| json!({"role": turn.role_name(), "content": content}));
+        let calls = turn.calls.iter().map(|call| {
+            let arguments = json::to_string(&args(call));
+            json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments})
+        });
+        message.into_iter().chain(calls).collect()
+    }
+
+    fn write_replies(&self, replies: Vec<Reply>) -> Vec<Value> {
+        let write = |reply: Reply| {
+            let output = write_content(reply.content, write_block);
+            json!({"type": "function_call_output", "call_id": reply.call_id, "output": output})
+        };
+        replies.into_iter().map(write).collect()
+    }
+
+    /// Left unsaid, `strict` is on here, and the API would then refuse most schemas.
+    fn write_tool(&self, tool: &ToolSpec, schema: Value, strict: bool) -> Value {
+        json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": schema, "strict": strict})
+    }
+
+    fn strict_subset(&self) -> Option<&'static Subset> {
+        Some(&openai::STRICT)
+    }
+
+    fn write_request(&self, system: Option<String>, tools: Option<Value>, messages: Vec<Value>) -> Object {
+        object([
+            ("instructions", system.map(Value::from)),
+            ("input", Some(messages.into())),
+            ("tools", tools),
+        ])
+    }
+}

@@ -1,0 +1,79 @@
+//! What happens around every request: its id and span, the browser checks, CORS, and its count.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::header::{ACCESS_CONTROL_REQUEST_METHOD, ORIGIN};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, Method};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use futures_util::FutureExt;
+use tower::{Layer, ServiceExt};
+use tower_http::cors::CorsLayer;
+
+use super::Shared;
+use crate::engine::Origin;
+use crate::model::{Refusal, RefusalCode};
+use crate::telemetry::Span;
+
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+
+/// A header as text. Ids may hold any UTF-8, which `HeaderValue::to_str` would refuse.
+pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    str::from_utf8(headers.get(name)?.as_bytes()).ok()
+}
+
+pub async fn receive(
+    State(shared): State<Arc<(Shared, CorsLayer)>>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let (started, (service, cors)) = (Instant::now(), &*shared);
+    let (method, headers) = (request.method().clone(), request.headers());
+    let matched = request.extensions().get::<MatchedPath>().cloned();
+    let route = matched.as_ref().map_or("(none)", MatchedPath::as_str);
+    let given_id = header(headers, REQUEST_ID.as_str())
+        .filter(|id| (1..=128).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_graphic()));
+    let request_id = given_id.map_or_else(|| format!("{:032x}", fastrand::u128(..)), str::to_owned);
+    let span = Span::request(method.as_str(), route, |name| header(headers, name));
+
+    // Probes come by whatever name the orchestrator likes, and tell a page nothing.
+    let is_probe = matches!(route, "/healthz" | "/readyz");
+    let checked = if is_probe {
+        Ok(())
+    } else {
+        service.access.load().check_browser(header(headers, "host"), header(headers, "origin"))
+    };
+    let is_cross_origin = headers.contains_key(ORIGIN)
+        && (method != Method::OPTIONS || headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD));
+    request.extensions_mut().insert(Origin::new(request_id.clone(), span.clone()));
+    let handled = async {
+        match checked {
+            Err(refusal) => refusal.into_response(),
+            Ok(()) if is_cross_origin => cors.layer(next).oneshot(request).boxed().await.into_response(),
+            Ok(()) => next.run(request).await,
+        }
+    };
+    let panicked = |_| Refusal::internal().into_response();
+    let mut response = AssertUnwindSafe(handled).catch_unwind().await.unwrap_or_else(panicked);
+
+    let status = response.status();
+    span.set_status_code(status.as_u16());
+    metrics::counter!("toolyard_http_requests_total", "route" => route.to_owned(), "status" => status.as_str().to_owned()).increment(1);
+    if let Some(code) = response.extensions().get::<RefusalCode>() {
+        let duration_us = started.elapsed().as_micros() as u64;
+        tracing::info!(
+            request_id,
+            method = method.as_str(),
+            route,
+            status = status.as_u16(),
+            ?code,
+            duration_us,
+            "refused"
+        );
+    }
+    response.headers_mut().extend(HeaderValue::try_from(request_id).map(|id| (REQUEST_ID, id)));
+    response
+}

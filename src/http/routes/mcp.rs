@@ -1,0 +1,42 @@
+//! Hands MCP requests on, once they have passed the same access rules and limits as any other.
+
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, Method, Uri};
+use axum::response::Response;
+use axum::routing::post;
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::http::Shared;
+use crate::http::body::Received;
+use crate::http::caller::{Caller, Execute, RunHeaders};
+use crate::mcp::Client;
+use crate::model::Refusal;
+
+pub fn routes() -> OpenApiRouter<Shared> {
+    OpenApiRouter::new().route("/mcp", post(serve)).route("/mcp/{toolset}", post(serve))
+}
+
+async fn serve(
+    State(service): State<Shared>,
+    caller: Caller<Execute>,
+    toolset: Result<Option<Path<String>>, axum::extract::rejection::PathRejection>,
+    run: RunHeaders,
+    (uri, headers): (Uri, HeaderMap),
+    body: Received,
+) -> Result<Response, Refusal> {
+    let toolset = toolset.map_err(|error| Refusal::invalid(error.body_text()))?.map(|Path(name)| name);
+    if let Some(name) = toolset.as_ref().filter(|name| !service.engine.registry().is_group(name)) {
+        return Err(Refusal::not_found("toolset", name));
+    }
+    caller.principal.context_for(run.context.clone())?;
+    let client = Client {
+        principal: caller.principal,
+        origin: caller.origin,
+        toolset,
+        context: run.context,
+        thread: run.thread,
+    };
+    let mut request = axum::http::Request::new(body.bytes.into());
+    (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (Method::POST, uri, headers);
+    Ok(service.mcp.handle(client, request).await)
+}

@@ -1,0 +1,36 @@
+//! Toolyard is the service where an LLM agent's tool calls run.
+//!
+//! Its interfaces are the HTTP API, MCP, the config file and the command line. This crate's only public
+//! item is [`run`], the whole of the `toolyard` program. `docs/architecture.md` is the map of the rest.
+
+mod access;
+mod app;
+mod cli;
+mod clock;
+mod config;
+mod engine;
+mod format;
+mod http;
+mod json;
+mod keyed_lock;
+mod mcp;
+mod model;
+mod paging;
+mod policy;
+mod pool;
+mod registry;
+mod sandbox;
+mod schema;
+mod script;
+mod setting;
+mod source;
+mod state;
+mod storage;
+mod store;
+mod telemetry;
+mod template;
+mod text;
+mod thread;
+mod tool;
+
+pub use cli::run;

@@ -1,0 +1,204 @@
+//! The MCP door to the engine. It keeps no session, so any replica can answer any request.
+
+use std::sync::Arc;
+
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
+    PaginatedRequestParams, ProgressNotificationParam, ProgressToken, ServerCapabilities, ServerConfig, Tool,
+};
+use rmcp::service::RequestContext;
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
+use rmcp::{ErrorData, Peer, RoleServer, ServerHandler, ServiceExt};
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+use crate::engine::{BatchRequest, CallReport, Engine, Event, Origin, Submission};
+use crate::json::{self, Object};
+use crate::model::{Block, Content, Effect, ErrorCode, Principal, Refusal, ToolSpec};
+use crate::registry::Catalog;
+use crate::schema::export;
+
+/// Who is asking, and what came with the request outside its body.
+#[derive(Clone)]
+pub struct Client {
+    pub principal: Arc<Principal>,
+    pub origin: Origin,
+    pub toolset: Option<String>,
+    pub context: Option<Object>,
+    pub thread: Option<String>,
+}
+
+struct Server {
+    engine: Arc<Engine>,
+    /// Over standard input there is one. Over HTTP each request brings its own.
+    client: Option<Client>,
+}
+
+pub struct HttpEndpoint(StreamableHttpService<Server, NeverSessionManager>);
+
+impl HttpEndpoint {
+    pub fn new(engine: &Arc<Engine>) -> Self {
+        // The REST door has already checked the host, the origin and the body's size.
+        let config = StreamableHttpServerConfig::default()
+            .with_legacy_session_mode(false)
+            .with_json_response(true)
+            .with_max_request_body_bytes(usize::MAX)
+            .disable_allowed_hosts()
+            .disable_allowed_origins();
+        let engine = Arc::clone(engine);
+        Self(StreamableHttpService::new(
+            move || Ok(Server { engine: Arc::clone(&engine), client: None }),
+            Arc::default(),
+            config,
+        ))
+    }
+
+    pub async fn handle(
+        &self,
+        client: Client,
+        mut request: axum::extract::Request,
+    ) -> axum::response::Response {
+        request.extensions_mut().insert(client);
+        self.0.handle(request).await.map(axum::body::Body::new)
+    }
+}
+
+/// Serves one client on standard input and output, until it closes them.
+pub async fn serve_stdio(engine: Arc<Engine>, client: Client) -> Result<(), String> {
+    let running = Server { engine, client: Some(client) }
+        .serve(rmcp::transport::stdio())
+        .await
+        .map_err(|error| error.to_string())?;
+    running.waiting().await.map(drop).map_err(|error| error.to_string())
+}
+
+fn refused(refusal: Refusal) -> ErrorData {
+    ErrorData::internal_error(refusal.detail, Some(json!({"code": refusal.code})))
+}
+
+impl Server {
+    fn client(&self, context: &mut RequestContext<RoleServer>) -> Result<Client, ErrorData> {
+        let over_http = context
+            .extensions
+            .get_mut::<axum::http::request::Parts>()
+            .and_then(|parts| parts.extensions.remove());
+        over_http.or_else(|| self.client.clone()).ok_or_else(|| refused(Refusal::internal()))
+    }
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        let identity = Implementation::new("toolyard", env!("CARGO_PKG_VERSION"));
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build()).with_server_info(identity)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        mut context: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let client = self.client(&mut context)?;
+        let catalog = Catalog::whole(&self.engine.registry(), &client.principal)
+            .await
+            .with_toolset(client.toolset.as_ref())
+            .map_err(refused)?;
+        Ok(ListToolsResult::with_all_items(
+            catalog.offered().filter_map(|tool| describe(&tool.spec)).collect(),
+        ))
+    }
+
+    async fn call_tool(
+        &self,
+        params: CallToolRequestParams,
+        mut context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let Client { principal, mut origin, toolset, context: caller_context, thread } =
+            self.client(&mut context)?;
+        let catalog = Catalog::for_names(&self.engine.registry(), &principal, &[&params.name]).await;
+        let output_schema = catalog.get(&params.name).and_then(|tool| tool.spec.output_schema.as_ref());
+        let progress = context.meta.get_progress_token().map(|token| {
+            let (sender, events) = mpsc::channel(2048);
+            origin.events = Some(sender);
+            relay_progress(events, token, &context.peer)
+        });
+        let request = BatchRequest {
+            toolset,
+            context: caller_context,
+            ..BatchRequest::one_call(&params.name, params.arguments.into())
+        };
+        let submission =
+            Submission { scope: thread, can_ask: false, ..Submission::new(principal, request, origin) };
+        let (answered, _) =
+            tokio::join!(self.engine.execute(submission), futures_util::future::OptionFuture::from(progress));
+
+        let mut answer = answered.and_then(|answered| Ok(answered.into_answer()?)).map_err(refused)?;
+        let (report, content) = answer.take_only_call().ok_or_else(|| refused(Refusal::internal()))?;
+        match report.error.as_ref().filter(|error| error.code == ErrorCode::UnknownTool) {
+            Some(error) => Err(ErrorData::invalid_params(error.message.clone(), None)),
+            None => Ok(result(report, &content, output_schema).into()),
+        }
+    }
+}
+
+/// Earlier revisions take only an object as structured output, so any other result is wrapped in one.
+fn needs_wrapping(output_schema: &Value) -> bool {
+    output_schema["type"] != "object"
+}
+
+fn describe(spec: &ToolSpec) -> Option<Tool> {
+    let annotations = json!({
+        "readOnlyHint": spec.effect == Effect::Read,
+        "idempotentHint": spec.effect != Effect::Write,
+        "destructiveHint": spec.effect != Effect::Read,
+    });
+    let mut tool = json!({"name": spec.name, "description": spec.description, "inputSchema": spec.input_schema, "annotations": annotations});
+    if let Some(schema) = &spec.output_schema {
+        let wrapped = || json!({"type": "object", "properties": {"result": export::moved_to(schema, "#/properties/result")}, "required": ["result"]});
+        tool["outputSchema"] = if needs_wrapping(schema) { wrapped() } else { schema.clone() };
+    }
+    json::typed(tool).ok()
+}
+
+fn result(report: CallReport, content: &Content, output_schema: Option<&Value>) -> CallToolResult {
+    let block = |block: &Block| match block {
+        Block::Text { text } => ContentBlock::text(text),
+        Block::Image { base64, mime_type } => ContentBlock::image(base64, mime_type),
+    };
+    let blocks = content.blocks().iter().map(block).collect();
+    if report.error.is_some() {
+        return CallToolResult::error(blocks);
+    }
+    // Without a schema, the result goes out as data only where the content is that same data, whole.
+    let is_shown_whole = |value: &Value| value.is_object() && content.text() == value.to_string();
+    let mut result = CallToolResult::success(blocks);
+    result.structured_content = match output_schema {
+        Some(schema) if needs_wrapping(schema) => Some(json!({"result": report.result})),
+        Some(_) => report.result,
+        None => report.result.filter(is_shown_whole),
+    };
+    result
+}
+
+/// A script emits a text, a number, or `{progress, total, message}`. MCP needs a number that only grows.
+async fn relay_progress(mut events: mpsc::Receiver<Event>, token: ProgressToken, peer: &Peer<RoleServer>) {
+    let mut last = None::<f64>;
+    while let Some(Event { name, data }) = events.recv().await {
+        let emitted = &data["progress"];
+        if name != "progress" {
+            continue;
+        }
+        let stated = emitted.as_f64().or(emitted["progress"].as_f64());
+        let progress = stated
+            .filter(|stated| last.is_none_or(|last| *stated > last))
+            .unwrap_or(last.unwrap_or(0.0) + 1.0);
+        last = Some(progress);
+        let mut notification = ProgressNotificationParam::new(token.clone(), progress);
+        notification.total = emitted["total"].as_f64();
+        notification.message = emitted
+            .get("message")
+            .or(stated.is_none().then_some(emitted))
+            .map(|said| json::as_text(said).into_owned());
+        let _ = peer.notify_progress(notification).await;
+    }
+}

@@ -1,0 +1,18 @@
+use serde::{Deserialize, Serialize};
+
+use crate::json::Object;
+
+/// One tool call, in no provider's shape.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    /// As the model sent it: perhaps empty, perhaps repeated. Results go by position.
+    pub id: String,
+    pub name: String,
+    /// The arguments, or why they could not be read.
+    pub args: Result<Object, String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub repairs: Vec<String>,
+    /// Fields of the call that the provider wants back in its result.
+    #[serde(default, skip_serializing_if = "Object::is_empty")]
+    pub echo: Object,
+}

@@ -1,0 +1,23 @@
+//! The vocabulary that every other module speaks.
+
+mod call;
+mod error;
+mod facts;
+mod host;
+mod limits;
+mod output;
+mod principal;
+mod refusal;
+mod secrets;
+mod spec;
+
+pub use call::Call;
+pub use error::{CallError, ErrorCode};
+pub use facts::{Facts, Key};
+pub use host::{Host, StoreRequest};
+pub use limits::{Limits, MAX_ID_BYTES, check_id};
+pub use output::{Block, Content, FileRef, Outcome, Output};
+pub use principal::{Credential, Principal, Scope, Space};
+pub use refusal::{Refusal, RefusalCode};
+pub use secrets::Secrets;
+pub use spec::{Effect, Example, ToolSpec, is_tool_name, to_tool_name};

@@ -1,0 +1,122 @@
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::CallError;
+use crate::json::{self, Object};
+
+pub type Outcome = Result<Output, CallError>;
+
+/// What a call that succeeded produced.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Output {
+    /// The body's raw value: what templates, `rt.call` and `output_schema` see.
+    pub result: Value,
+    /// What the model reads, where that is not simply the result.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content: Option<Content>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub artifact: Option<Value>,
+    /// State writes in the order they were made: those of nested calls, then the call's own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub updates: Vec<Object>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub goto: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<FileRef>,
+    /// Says that the result is only a part of what was asked for. It follows the content.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cut: Option<String>,
+}
+
+impl Output {
+    pub fn of(result: impl Into<Value>) -> Self {
+        Self { result: result.into(), ..Self::default() }
+    }
+
+    pub fn with_text(self, text: impl Into<String>) -> Self {
+        Self { content: Some(Content::Text(text.into())), ..self }
+    }
+
+    pub fn content(&self) -> Content {
+        let content =
+            self.content.clone().unwrap_or_else(|| Content::Text(json::as_text(&self.result).into_owned()));
+        match (content, &self.cut) {
+            (Content::Text(text), Some(cut)) => Content::Text(format!("{text}\n[{cut}]")),
+            (content, _) => content,
+        }
+    }
+}
+
+/// What the model reads: text, or blocks where there is media.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(untagged)]
+pub enum Content {
+    Text(String),
+    Blocks(Vec<Block>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Block {
+    Text { text: String },
+    Image { base64: String, mime_type: String },
+}
+
+impl Content {
+    /// Plain text where the blocks allow it.
+    pub fn from_blocks(blocks: Vec<Block>) -> Self {
+        let has_media = blocks.iter().any(|block| matches!(block, Block::Image { .. }));
+        let content = Self::Blocks(blocks);
+        if has_media { content } else { Self::Text(content.text().into_owned()) }
+    }
+
+    /// The content for a reader who cannot see images.
+    pub fn text(&self) -> Cow<'_, str> {
+        match self {
+            Self::Text(text) => Cow::Borrowed(text),
+            Self::Blocks(blocks) => Cow::Owned(blocks.iter().map(Block::text).collect::<Vec<_>>().join("\n")),
+        }
+    }
+
+    pub fn blocks(&self) -> Cow<'_, [Block]> {
+        match self {
+            Self::Text(text) => Cow::Owned(vec![Block::Text { text: text.clone() }]),
+            Self::Blocks(blocks) => Cow::Borrowed(blocks),
+        }
+    }
+
+    pub fn texts_mut(&mut self) -> Vec<&mut String> {
+        match self {
+            Self::Text(text) => vec![text],
+            Self::Blocks(blocks) => (blocks.iter_mut())
+                .filter_map(|block| match block {
+                    Block::Text { text } => Some(text),
+                    Block::Image { .. } => None,
+                })
+                .collect(),
+        }
+    }
+}
+
+impl Block {
+    pub fn text(&self) -> Cow<'_, str> {
+        match self {
+            Self::Text { text } => Cow::Borrowed(text),
+            Self::Image { mime_type, .. } => {
+                format!("[An image ({mime_type}) that cannot be shown here.]").into()
+            }
+        }
+    }
+}
+
+/// A file that a call made or changed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct FileRef {
+    pub source: String,
+    pub path: String,
+    pub size: u64,
+}

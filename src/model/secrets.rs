@@ -1,0 +1,101 @@
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+use super::{Outcome, Output};
+use crate::json;
+
+const MASK: &str = "[hidden]";
+
+/// From this length on a value is masked wherever it occurs; a shorter one only as a whole word.
+const DISTINCTIVE_LENGTH: usize = 8;
+
+/// Values that must not appear in text that leaves the server.
+#[derive(Clone, Debug, Default)]
+pub struct Secrets(Vec<String>);
+
+impl Secrets {
+    pub fn of<'a>(values: impl IntoIterator<Item = &'a Value>) -> Self {
+        let mut secrets = Self::default();
+        values.into_iter().for_each(|value| secrets.add_value(value));
+        secrets
+    }
+
+    fn add_value(&mut self, value: &Value) {
+        match value {
+            Value::String(text) => self.add(text),
+            Value::Number(number) => self.add(&number.to_string()),
+            Value::Array(items) => items.iter().for_each(|item| self.add_value(item)),
+            Value::Object(members) => members.values().for_each(|member| self.add_value(member)),
+            Value::Null | Value::Bool(_) => {}
+        }
+    }
+
+    /// Adds a value, in each spelling that an upstream is likely to echo.
+    pub fn add(&mut self, secret: &str) {
+        let quoted = json::to_string(&secret);
+        let in_query: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+        let in_path = utf8_percent_encode(secret, NON_ALPHANUMERIC).to_string();
+        for spelling in [secret, &quoted[1..quoted.len() - 1], &in_query, &in_path] {
+            if !spelling.trim().is_empty() && !self.0.iter().any(|known| known == spelling) {
+                self.0.push(spelling.to_owned());
+            }
+        }
+        self.0.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    }
+
+    pub fn mask(&self, text: &mut String) {
+        for secret in &self.0 {
+            if text.contains(secret.as_str()) {
+                *text = masked(text, secret);
+            }
+        }
+    }
+
+    pub fn mask_value(&self, value: &mut Value) {
+        if !self.0.is_empty() {
+            json::for_each_string(value, &mut |text| self.mask(text));
+        }
+    }
+
+    pub fn mask_outcome(&self, outcome: &mut Outcome) {
+        match outcome {
+            _ if self.0.is_empty() => {}
+            Err(error) => self.mask(&mut error.message),
+            Ok(Output { result, content, artifact, updates, .. }) => {
+                let written = updates.iter_mut().flat_map(|update| update.values_mut());
+                written.chain([result]).chain(artifact).for_each(|value| self.mask_value(value));
+                content.iter_mut().flat_map(|content| content.texts_mut()).for_each(|text| self.mask(text));
+            }
+        }
+    }
+}
+
+fn masked(text: &str, secret: &str) -> String {
+    let mut result = String::with_capacity(text.len());
+    let mut copied = 0;
+    for (start, _) in text.match_indices(secret) {
+        let end = start + secret.len();
+        let inside_a_word =
+            text[..start].ends_with(char::is_alphanumeric) || text[end..].starts_with(char::is_alphanumeric);
+        if secret.len() >= DISTINCTIVE_LENGTH || !inside_a_word {
+            result.extend([&text[copied..start], MASK]);
+            copied = end;
+        }
+    }
+    result + &text[copied..]
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn short_values_are_masked_as_words_and_long_ones_anywhere() {
+        let secrets = Secrets::of(&[json!({"user": "u7", "token": "s3cret/token"})]);
+        let mut text = "u7 and menu77 sent xs3cret/token to ?t=s3cret%2Ftoken".to_owned();
+        secrets.mask(&mut text);
+        assert_eq!(text, "[hidden] and menu77 sent x[hidden] to ?t=[hidden]");
+    }
+}

@@ -1,0 +1,54 @@
+//! One run of a body: its intent stored first, its time limited, its write accounted for.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
+
+use super::callback::Callback;
+use super::frame::Frame;
+use super::once;
+use crate::json::Object;
+use crate::model::{Effect, ErrorCode, Key, Outcome, Output};
+use crate::setting::Period;
+use crate::tool::Invocation;
+
+/// How long past its deadline a body that stops itself may take to do so.
+const GRACE: Duration = Duration::from_secs(2);
+
+pub async fn run(frame: Frame<'_>, args: &Object) -> Outcome {
+    let tool = frame.tool;
+    if tool.spec.effect == Effect::Write {
+        Box::pin(frame.store_intent()).await;
+    }
+    if frame.once.is_some() {
+        Box::pin(once::start(frame)).await?;
+    }
+    let writes = tool.own_effect == Effect::Write;
+    if writes {
+        frame.writes.begin();
+    }
+    let Some(built) = &tool.built else { return Ok(Output::default()) };
+
+    let allowed = tool.options.time_allowed();
+    let host = Callback::new(frame, &tool.uses);
+    let invocation = Invocation {
+        id: frame.root.call_id,
+        name: &tool.spec.name,
+        args,
+        facts: frame.facts(),
+        host: &host,
+        effect: tool.own_effect,
+        deadline: Instant::now() + allowed,
+        max_chars: tool.options.max_chars(),
+        idempotency_key: &|| Key::of([frame.identity]),
+    };
+    let cutoff = invocation.deadline + if built.keeps_deadline { GRACE } else { Duration::ZERO };
+    let timed_out = |_| {
+        Err(ErrorCode::Timeout.error(format!("`{}` timed out after {}.", tool.spec.name, Period(allowed))))
+    };
+    let outcome = timeout_at(cutoff, built.body.run(&invocation)).await.unwrap_or_else(timed_out);
+    if writes && outcome.as_ref().is_err_and(|error| !error.in_doubt) {
+        frame.writes.retract();
+    }
+    outcome.map(|output| host.join(output))
+}

@@ -1,0 +1,232 @@
+//! Caps, rate limits, throttles and concurrency.
+
+use std::collections::BTreeMap;
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::sync::Arc;
+
+use governor::{DefaultDirectRateLimiter, Quota};
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::ToolDefinition;
+use super::frame::Frame;
+use crate::json::Object;
+use crate::keyed_lock::{KeyedGuard, KeyedLock};
+use crate::model::{CallError, ErrorCode, Key};
+use crate::setting::Period;
+use crate::template::Template;
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RateLimit {
+    calls: NonZeroU32,
+    per: Period,
+    /// `tool` (the default), `caller`, `thread`, or a template.
+    by: Option<Template>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Throttle {
+    calls: NonZeroU32,
+    per: Period,
+    /// How many may go at once after a lull; `calls` unless given.
+    burst: Option<NonZeroU32>,
+}
+
+impl RateLimit {
+    pub fn check(&self) -> Result<(), &'static str> {
+        match &self.by {
+            Some(Template::Constant(by)) if by != "tool" && by != "caller" && by != "thread" => {
+                Err("this takes tool, caller, thread, or a template such as \"{{ context.user_id }}\"")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn key(&self, frame: Frame, args: &Object) -> Result<Key, CallError> {
+        let caller = &frame.facts().caller;
+        let bucket = match &self.by {
+            Some(Template::Constant(by)) if by == "caller" => caller.key(),
+            Some(Template::Constant(by)) if by == "thread" => {
+                let id = frame.facts().thread_id.as_ref();
+                caller.space.thread_key(
+                    id.ok_or_else(|| ErrorCode::Denied.error("This tool can only be used on a thread."))?,
+                )
+            }
+            // Shared by all tenants, because what it protects is the upstream.
+            None | Some(Template::Constant(_)) => Key::of(&frame.tool.owner),
+            Some(template) => Key::of([&caller.space.tenant, &template.render_text(&frame.scope(args))?]),
+        };
+        Ok(Key::of([b"rate", frame.tool.spec.name.as_bytes(), &bucket.0]))
+    }
+}
+
+impl Throttle {
+    pub fn quota(self) -> Quota {
+        let quota =
+            Quota::with_period(self.per.0 / self.calls.get()).unwrap_or(Quota::per_second(NonZeroU32::MAX));
+        quota.allow_burst(self.burst.unwrap_or(self.calls))
+    }
+}
+
+/// One tool's limiters on this replica.
+#[derive(Default)]
+pub struct Gates {
+    concurrency: Option<(NonZeroUsize, Arc<Semaphore>)>,
+    /// Behind a fair lock, so that delayed calls go in the order that they came.
+    throttle: Option<(Throttle, Arc<tokio::sync::Mutex<DefaultDirectRateLimiter>>)>,
+    /// Siblings ask storage in message order, so it is the later ones that a window refuses.
+    windows: KeyedLock<Key>,
+}
+
+impl Gates {
+    /// A limiter whose settings have not changed carries over a reload, with the calls that it knows of.
+    pub fn new(options: &ToolDefinition, previous: Option<&Self>) -> Self {
+        let concurrency = options.max_concurrency.map(|max| {
+            let kept = previous.and_then(|gates| gates.concurrency.clone()).filter(|(old, _)| *old == max);
+            kept.unwrap_or_else(|| (max, Arc::new(Semaphore::new(max.get().min(Semaphore::MAX_PERMITS)))))
+        });
+        let throttle = options.throttle.map(|throttle| {
+            let kept = previous.and_then(|gates| gates.throttle.clone()).filter(|(old, _)| *old == throttle);
+            kept.unwrap_or_else(|| {
+                (throttle, Arc::new(DefaultDirectRateLimiter::direct(throttle.quota()).into()))
+            })
+        });
+        Self { concurrency, throttle, windows: KeyedLock::default() }
+    }
+}
+
+/// How often each capped tool has been called.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tally {
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub thread: BTreeMap<String, u64>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub turn: BTreeMap<String, u64>,
+}
+
+impl Tally {
+    pub fn add(&mut self, tool: &str) {
+        for counts in [&mut self.thread, &mut self.turn] {
+            *counts.entry(tool.to_owned()).or_default() += 1;
+        }
+    }
+
+    fn take_back(&mut self, tool: &str) {
+        [&mut self.thread, &mut self.turn]
+            .into_iter()
+            .filter_map(|counts| counts.get_mut(tool))
+            .for_each(|count| *count -= 1);
+    }
+}
+
+/// One batch's limiters.
+pub struct Caps {
+    tally: Mutex<Tally>,
+    /// The thread has an id but no row, so its count is kept as a window.
+    thread_is_unstored: bool,
+    serial: KeyedLock<String>,
+}
+
+impl Caps {
+    pub fn new(tally: Tally, thread_is_unstored: bool) -> Self {
+        Self { tally: tally.into(), thread_is_unstored, serial: KeyedLock::default() }
+    }
+}
+
+/// Held for the length of an attempt.
+pub struct Permit<'a> {
+    _slot: Option<SemaphorePermit<'a>>,
+    _turn: Option<KeyedGuard<'a, String>>,
+}
+
+pub async fn admit<'a>(
+    frame: Frame<'a>,
+    args: &Object,
+    is_first_attempt: bool,
+) -> Result<Permit<'a>, CallError> {
+    let (tool, caps) = (frame.tool, frame.batch.caps());
+    let is_capped = tool.options.max_calls_per_thread.is_some() || tool.options.max_calls_per_turn.is_some();
+    let uncounted = is_capped && (is_first_attempt || !frame.root.counted.lock().contains(&tool.spec.name));
+    if uncounted {
+        count(frame)?;
+    }
+    let turn =
+        if tool.options.is_serial() { Some(caps.serial.lock(tool.spec.name.clone()).await) } else { None };
+    let slot = match &tool.gates.concurrency {
+        Some((_, slots)) => slots.acquire().await.ok(),
+        None => None,
+    };
+    if let Some((_, bucket)) = &tool.gates.throttle {
+        bucket.lock().await.until_ready().await;
+    }
+    // Last, so that the time it records is when the call really starts.
+    if (tool.options.rate_limit.is_some() || (uncounted && caps.thread_is_unstored))
+        && let Err(refused) = Box::pin(ask_storage(frame, args, uncounted)).await
+    {
+        if uncounted {
+            caps.tally.lock().take_back(&tool.spec.name);
+        }
+        return Err(refused);
+    }
+    frame.root.counted.lock().extend(uncounted.then(|| tool.spec.name.clone()));
+    Ok(Permit { _slot: slot, _turn: turn })
+}
+
+fn capped(frame: Frame, max: u64, span: &str) -> CallError {
+    let name = &frame.tool.spec.name;
+    metrics::counter!("toolyard_limit_hits_total", "limit" => format!("max_calls_per_{span}")).increment(1);
+    ErrorCode::CallLimit.error(format!(
+        "`{name}` may be called at most {max} times in a {span}, and that is used up. Go on without it."
+    ))
+}
+
+fn count(frame: Frame) -> Result<(), CallError> {
+    let (name, options) = (&frame.tool.spec.name, &frame.tool.options);
+    let mut tally = frame.batch.caps().tally.lock();
+    for (max, counts, span) in [
+        (options.max_calls_per_thread, &tally.thread, "thread"),
+        (options.max_calls_per_turn, &tally.turn, "turn"),
+    ] {
+        if let Some(max) = max.filter(|max| counts.get(name).copied().unwrap_or(0) >= *max) {
+            return Err(capped(frame, max, span));
+        }
+    }
+    tally.add(name);
+    Ok(())
+}
+
+async fn ask_storage(frame: Frame<'_>, args: &Object, counts_for_thread: bool) -> Result<(), CallError> {
+    let (tool, facts, storage) = (frame.tool, frame.facts(), frame.batch.storage());
+    let admit = |key: Key, calls, per| async move {
+        let _turn = tool.gates.windows.lock(key).await;
+        storage.admit(&key, calls, per).await
+    };
+    if let Some(limit @ RateLimit { calls, per, .. }) = &tool.options.rate_limit
+        && let Some(wait) = admit(limit.key(frame, args)?, calls.get().into(), per.0).await?
+    {
+        metrics::counter!("toolyard_limit_hits_total", "limit" => "rate_limit").increment(1);
+        let (name, seconds) = (&tool.spec.name, wait.as_millis().div_ceil(1000));
+        let message =
+            format!("`{name}` is limited to {calls} calls per {per}. Try again in {seconds} seconds.");
+        return Err(ErrorCode::RateLimited.error(message).retry_after(wait));
+    }
+    if let (Some(max), Some(thread)) = (tool.options.max_calls_per_thread, &facts.thread_id)
+        && counts_for_thread
+        && frame.batch.caps().thread_is_unstored
+        && admit(
+            facts.caller.space.key(&["cap", thread, &tool.spec.name]),
+            max,
+            storage.settings().retention.0,
+        )
+        .await?
+        .is_some()
+    {
+        return Err(capped(frame, max, "thread"));
+    }
+    Ok(())
+}

@@ -1,0 +1,101 @@
+//! One effect for each key, over all of a tenant's threads and batches.
+
+use std::time::{Duration, Instant};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::frame::{Frame, Halt};
+use super::guarded;
+use super::inject::Injected;
+use crate::json::Object;
+use crate::model::{CallError, ErrorCode, Key, Outcome, Output};
+use crate::setting::Period;
+use crate::storage::{self, OnceClaim, OnceState, payload};
+use crate::template::Template;
+
+const POLL: Duration = Duration::from_millis(25);
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Once {
+    key: Template,
+    /// How long a key is remembered; for ever unless given.
+    #[serde(rename = "for")]
+    keep_for: Option<Period>,
+}
+
+fn unknown() -> CallError {
+    ErrorCode::OutcomeUnknown.error(
+        "An earlier call started this, and it is not known whether it took effect. It was not repeated.",
+    )
+}
+
+async fn or_halt<T>(frame: Frame<'_>, stored: storage::Result<T>) -> T {
+    match stored {
+        Ok(value) => value,
+        Err(error) => frame.root.halt(Halt::Storage(error.into())).await,
+    }
+}
+
+pub async fn around(frame: Frame<'_>, once: &Once, shown: &Object, injected: &Injected<'_>) -> Outcome {
+    let (storage, facts) = (frame.batch.storage(), frame.facts());
+    let key = once.key.render_text(&frame.scope(injected.args()))?;
+    let claim = OnceClaim {
+        key: Key::of(["once", &facts.caller.space.tenant, &frame.tool.spec.name, &key]),
+        batch: facts.batch_id.clone(),
+        holder: Key::of([frame.identity]),
+        keep_for: once.keep_for.map_or(Period::LONGEST, |period| period.0),
+    };
+    let asked = Instant::now();
+    loop {
+        match or_halt(frame, storage.claim_once(&claim).await).await {
+            OnceState::Claimed => break,
+            OnceState::Unknown => return Err(unknown()),
+            OnceState::Done { outcome, by_this_call } => {
+                let first: Outcome = payload::decode(&outcome)?;
+                // A state write is an effect too, so it is not made a second time.
+                return first.map(|output| {
+                    if by_this_call {
+                        output
+                    } else {
+                        Output { updates: Vec::new(), files: Vec::new(), ..output }
+                    }
+                });
+            }
+            OnceState::Busy if asked.elapsed() > frame.tool.options.time_allowed() * 2 => {
+                return Err(ErrorCode::Unavailable
+                    .error("An earlier call is still doing this. Try again to get its result."));
+            }
+            OnceState::Busy => tokio::time::sleep(POLL.max(asked.elapsed() / 10)).await,
+        }
+    }
+
+    let (identity, writes) = (claim.key.to_string(), frame.writes.child());
+    let mut outcome = guarded(
+        Frame { identity: &identity, writes: &writes, once: Some(&claim), ..frame },
+        shown,
+        injected.args(),
+    )
+    .await;
+    facts.secrets.mask_outcome(&mut outcome);
+    let kept = match &outcome {
+        Ok(_) => Some(payload::encode(&outcome)),
+        Err(error) if error.in_doubt || writes.may_have_happened() => {
+            Some(payload::encode(&Outcome::Err(unknown())))
+        }
+        Err(_) => None,
+    };
+    // Unsettled, the key answers `outcome_unknown`, which is safe. This call's own result still stands.
+    if let Err(error) = storage.settle_once(&claim, kept.as_deref()).await {
+        tracing::warn!(%error, tool = frame.tool.spec.name, "cannot record the outcome of a `once` key");
+    }
+    outcome
+}
+
+/// Marks the frame's key, if it has one, just before anything is done under it.
+pub async fn start(frame: Frame<'_>) -> Result<(), CallError> {
+    let Some(claim) = frame.once else { return Ok(()) };
+    let still_ours = or_halt(frame, frame.batch.storage().start_once(claim).await).await;
+    still_ours.then_some(()).ok_or_else(unknown)
+}

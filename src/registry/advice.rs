@@ -1,0 +1,93 @@
+//! What `toolyard check` says of tools that work, but that a model will use badly.
+
+use serde_json::Value;
+
+use super::{Definitions, Registry};
+use crate::format::Format;
+use crate::model::Effect;
+use crate::policy::Tool;
+
+const FEWEST_WORDS: usize = 5;
+
+impl Registry {
+    /// A toolkit's tools get none, since the config's author did not write them.
+    pub fn advice(&self, definitions: &Definitions, has_several_tenants: bool) -> Vec<String> {
+        let written =
+            definitions.tools.iter().filter_map(|(name, written)| Some((self.tools.get(name)?, &written.at)));
+        let about_tools = written
+            .flat_map(|(tool, at)| advise(tool).into_iter().map(|advice| at.problem(advice).to_string()));
+        let shared = self
+            .sources
+            .all_files()
+            .filter(|source| has_several_tenants && source.per.is_none() && !source.read_only);
+        let about_sources = shared.map(|source| {
+            format!("sources.{}: all tenants can write to this one folder. Set `per: tenant`", source.name)
+        });
+        about_tools.chain(about_sources).collect()
+    }
+}
+
+fn advise(tool: &Tool) -> Vec<String> {
+    let (options, spec) = (&tool.options, &tool.spec);
+    let mut advice = Vec::new();
+    let mut advise_if = |applies: bool, text: &str| advice.extend(applies.then(|| text.to_owned()));
+    advise_if(
+        options.sql.as_ref().is_some_and(|sql| sql.looks_like_a_write()) && tool.own_effect == Effect::Read,
+        "its SQL looks like a write, which the database will refuse without `effect: write` or `effect: idempotent`",
+    );
+    if options.is_hidden() {
+        return advice;
+    }
+    let words = options.description.as_deref().unwrap_or_default().split_whitespace().count();
+    advise_if(
+        words < FEWEST_WORDS,
+        "its description is thin. Say what it does, when to use it and what it returns",
+    );
+    let is_limited = options.rate_limit.is_some()
+        || options.once.is_some()
+        || spec.approval
+        || options.max_calls_per_thread.or(options.max_calls_per_turn).is_some();
+    advise_if(
+        spec.effect == Effect::Write && !is_limited,
+        "it writes with no limit. Add `rate_limit`, `max_calls_per_turn`, `once` or `approval`",
+    );
+    let properties = spec.input_schema["properties"].as_object();
+    let has_failing_example = options.examples.iter().flatten().any(|example| example.error.is_some());
+    advise_if(
+        properties.is_some_and(|properties| !properties.is_empty()) && !has_failing_example,
+        "it has no failing example to show what is refused",
+    );
+    let has_root_combinator = ["anyOf", "oneOf", "allOf", "not", "if"]
+        .iter()
+        .any(|keyword| spec.input_schema.get(keyword).is_some());
+    advise_if(
+        has_root_combinator,
+        "providers refuse a combinator at the root of a schema, so models are shown a looser one",
+    );
+    advise_if(
+        !Format::Openai.can_be_strict(spec),
+        "its schema takes free-form values, which providers refuse in strict mode",
+    );
+
+    for (name, schema) in properties.into_iter().flatten() {
+        advise_if(
+            schema.get("description").is_none() && schema.get("$ref").is_none(),
+            &format!("the parameter `{name}` has no description"),
+        );
+        if let Some(bound) = missing_bound(schema) {
+            advise_if(true, &format!("the parameter `{name}` is unbounded. Give it `{bound}`"));
+        }
+    }
+    advice
+}
+
+fn missing_bound(schema: &Value) -> Option<&'static str> {
+    let bounds: &[&str] = match schema["type"].as_str()? {
+        "string" => &["maxLength", "pattern", "format"],
+        "integer" | "number" => &["maximum", "exclusiveMaximum"],
+        "array" => &["maxItems"],
+        _ => return None,
+    };
+    (!bounds.iter().chain(&["enum", "const"]).any(|keyword| schema.get(keyword).is_some()))
+        .then_some(bounds[0])
+}

@@ -1,0 +1,312 @@
+//! From definitions to a snapshot, reporting every problem on the way.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::draft::Draft;
+use super::link::{Linker, Names};
+use super::runtime::RuntimeTools;
+use super::{Definitions, Groups, Registry, Tools};
+use crate::policy::{Interceptor, MAX_INTERCEPTORS, Sandbox};
+use crate::script::{Role, Workers};
+use crate::setting::{Place, Problems};
+use crate::source::{Source, Sources};
+use crate::state::Channels;
+use crate::storage::Storage;
+use crate::store::Store;
+use crate::thread::CURRENT_ROUTE;
+use crate::tool::Workshop;
+
+/// What the toolkits and tools of a config come to.
+#[derive(Default)]
+struct Gathered {
+    drafts: Vec<Draft>,
+    groups: Groups,
+    places: HashMap<String, Place>,
+    pending: Vec<(String, String)>,
+    warnings: Vec<String>,
+    /// A toolkit failed, so there is no telling which tools it would have had.
+    lost_a_toolkit: bool,
+}
+
+impl Registry {
+    pub async fn compile(
+        definitions: &Definitions,
+        storage: &Arc<Storage>,
+        previous: Option<&Self>,
+    ) -> Result<Self, Problems> {
+        let mut problems = Problems::default();
+        let memory = definitions.limits.script_memory;
+        let kept_workers = previous
+            .map(|previous| Arc::clone(&previous.workers))
+            .filter(|workers| workers.memory() == memory);
+        let workers = kept_workers.unwrap_or_else(|| Arc::new(Workers::new(memory)));
+        let sources = open_sources(definitions, previous, &mut problems).await;
+        let hidden_paths = hidden_paths(definitions, &sources, storage);
+        let shop = Workshop { sources: &sources, workers: &workers, hidden: &hidden_paths };
+
+        let mut gathered = Gathered::default();
+        gathered.add_toolkits(definitions, shop, &mut problems).await;
+        for (name, written) in &definitions.tools {
+            gathered.claim(name, &written.at, &mut problems);
+            gathered.drafts.extend(
+                problems.keep(Draft::of_definition(name, written, &definitions.defaults, shop, None).await),
+            );
+        }
+        gathered.add_toolsets(definitions, &mut problems);
+        let Gathered { drafts, groups, places, pending, warnings, lost_a_toolkit } = gathered;
+
+        let lenient = definitions.is_partial || lost_a_toolkit || !pending.is_empty();
+        let mut tool_names: Vec<_> =
+            places.keys().map(String::as_str).filter(|name| !groups.0.contains_key(*name)).collect();
+        tool_names.sort_unstable();
+        let names = Names { tools: tool_names, groups: &groups, lenient };
+        let interceptors = load_interceptors(definitions, &names, &workers, &mut problems).await;
+        check_references(definitions, &drafts, &names, &sources, &mut problems);
+        let lenient = lenient || drafts.len() < names.tools.len();
+        let linker = Linker {
+            groups: &groups,
+            interceptors: &interceptors,
+            base: &Tools::new(),
+            previous: previous.map(|p| &p.tools),
+            lenient,
+        };
+        let tools = linker.link(drafts, &mut problems);
+
+        let store = Store::new(Arc::clone(storage), &definitions.store)
+            .map_err(|reason| definitions.store.at.child("embeddings").problem(reason))?;
+        problems.or(Self {
+            tools,
+            channels: Channels(
+                definitions
+                    .channels
+                    .iter()
+                    .map(|(name, channel)| (name.clone(), channel.value.clone()))
+                    .collect(),
+            ),
+            messages_key: messages_key(definitions).to_owned(),
+            routing: definitions.routing.as_ref().map(|routing| routing.value.clone()),
+            limits: definitions.limits,
+            secret_keys: definitions.secret_keys.clone().into(),
+            written_sources: definitions
+                .sources
+                .iter()
+                .map(|(name, s)| (name.clone(), (s.at.file().to_owned(), s.value.clone())))
+                .collect(),
+            runtime: RuntimeTools::new(definitions.runtime_tools.allow.clone(), Arc::clone(storage)),
+            defaults: definitions.defaults.clone(),
+            sources,
+            store,
+            workers,
+            warnings,
+            groups,
+            pending,
+            interceptors,
+            hidden_paths,
+            places,
+        })
+    }
+}
+
+fn messages_key(definitions: &Definitions) -> &str {
+    definitions.messages_key.as_deref().unwrap_or("messages")
+}
+
+async fn open_sources(
+    definitions: &Definitions,
+    previous: Option<&Registry>,
+    problems: &mut Problems,
+) -> Sources {
+    let mut sources = Sources::default();
+    for (name, written) in &definitions.sources {
+        let is_unchanged = |previous: &&Registry| {
+            previous
+                .written_sources
+                .get(name)
+                .is_some_and(|(file, old)| file == written.at.file() && *old == written.value)
+        };
+        let source = match previous.filter(is_unchanged).and_then(|previous| previous.sources.0.get(name)) {
+            Some(kept) => Some(kept.clone()),
+            None => problems.keep(Source::open(name, written).await),
+        };
+        sources.0.extend(source.map(|source| (name.clone(), source)));
+    }
+    sources
+}
+
+fn hidden_paths(definitions: &Definitions, sources: &Sources, storage: &Storage) -> Vec<PathBuf> {
+    let databases = sources.all_sql().filter_map(|source| source.file()).chain(storage.file());
+    let with_journals = databases.flat_map(|file| {
+        ["", "-wal", "-shm", "-journal"].map(|end| PathBuf::from(format!("{}{end}", file.display())))
+    });
+    let roots = sources.all_files().map(|source| source.root.clone());
+    definitions.files.iter().cloned().chain(with_journals).chain(roots).collect()
+}
+
+impl Gathered {
+    /// Tools, toolkits and toolsets share one namespace.
+    fn claim(&mut self, name: &str, at: &Place, problems: &mut Problems) {
+        if let Some(first) = self.places.insert(name.to_owned(), at.clone()) {
+            problems.push(at.problem(format!("the name `{name}` is already taken, at {first}")));
+        }
+    }
+
+    async fn add_toolkits(&mut self, definitions: &Definitions, shop: Workshop<'_>, problems: &mut Problems) {
+        for (name, toolkit) in &definitions.toolkits {
+            let (at, selection) = (&toolkit.at, &toolkit.selection);
+            self.claim(name, at, problems);
+            self.groups.0.insert(name.clone(), HashSet::new());
+            let mut sandboxes = selection
+                .overrides
+                .values()
+                .chain([&toolkit.options, &definitions.defaults])
+                .map(|options| options.sandbox);
+            let confine = !sandboxes.any(|sandbox| sandbox == Some(Sandbox::None));
+            let Some(kit) = problems.keep(toolkit.kind.build(shop, confine, at).await) else {
+                self.lost_a_toolkit = true;
+                continue;
+            };
+            if kit.pending {
+                self.pending.push((name.clone(), selection.prefix.clone()));
+            }
+            self.warnings.extend(kit.skipped.iter().map(|reason| at.problem(reason).to_string()));
+
+            let means = |written: &String, name: &str| {
+                written == name || written.strip_prefix(&selection.prefix) == Some(name)
+            };
+            let in_only = selection
+                .only
+                .iter()
+                .flatten()
+                .enumerate()
+                .map(|(index, name)| (name, at.child("only").child(index)));
+            for (written, at) in in_only
+                .chain(selection.overrides.keys().map(|name| (name, at.child("overrides").child(name))))
+            {
+                if !kit.pending && !kit.tools.iter().any(|tool| means(written, &tool.name)) {
+                    problems.push(at.dangling(
+                        "tool of this toolkit",
+                        written,
+                        kit.tools.iter().map(|tool| tool.name.as_str()),
+                    ));
+                }
+            }
+            for ready in kit.tools {
+                if selection
+                    .only
+                    .as_ref()
+                    .is_none_or(|only| only.iter().any(|written| means(written, &ready.name)))
+                    && let Some(draft) =
+                        problems.keep(Draft::of_toolkit(ready, toolkit, &definitions.defaults, shop).await)
+                {
+                    self.claim(&draft.name, at, problems);
+                    self.groups.0.entry(name.clone()).or_default().insert(draft.name.clone());
+                    self.drafts.push(draft);
+                }
+            }
+        }
+    }
+
+    fn add_toolsets(&mut self, definitions: &Definitions, problems: &mut Problems) {
+        for (name, toolset) in &definitions.toolsets {
+            self.claim(name, &toolset.at, problems);
+            let (mut members, mut seen, mut to_visit) =
+                (HashSet::new(), HashSet::new(), Vec::from_iter(&toolset.value));
+            while let Some(member) = to_visit.pop() {
+                match (definitions.toolsets.get(member), self.groups.0.get(member)) {
+                    _ if member == name => problems.push(toolset.at.problem("this toolset holds itself")),
+                    (Some(inner), _) => {
+                        to_visit.extend(seen.insert(member).then_some(&inner.value).into_iter().flatten())
+                    }
+                    (_, Some(toolkit)) => members.extend(toolkit.iter().cloned()),
+                    (None, None) => drop(members.insert(member.clone())),
+                }
+            }
+            self.groups.0.insert(name.clone(), members);
+        }
+    }
+}
+
+async fn load_interceptors(
+    definitions: &Definitions,
+    names: &Names<'_>,
+    workers: &Workers,
+    problems: &mut Problems,
+) -> Vec<Arc<Interceptor>> {
+    let mut interceptors = Vec::new();
+    for (index, (name, settings)) in definitions.interceptors.iter().enumerate() {
+        let at = &settings.at;
+        if index == MAX_INTERCEPTORS {
+            problems.push(at.problem(format!("a config has at most {MAX_INTERCEPTORS} interceptors")));
+            break;
+        }
+        problems.keep(names.expand(settings.tools.as_deref().unwrap_or_default(), &at.child("tools")));
+        let uses = problems.keep(names.uses(&settings.uses, &at.child("uses"))).unwrap_or_default();
+        if let Some(script) =
+            problems.keep(settings.script.load(Role::Interceptor, workers, &at.child("script")).await)
+        {
+            let (name, tools, timeout) = (name.clone(), settings.tools.clone(), settings.timeout);
+            interceptors.push(Arc::new(Interceptor { name, bit: 1 << index, script, tools, uses, timeout }));
+        }
+    }
+    interceptors
+}
+
+fn check_references(
+    definitions: &Definitions,
+    drafts: &[Draft],
+    names: &Names,
+    sources: &Sources,
+    problems: &mut Problems,
+) {
+    for list in definitions.toolsets.values().chain(&definitions.mentions) {
+        problems.keep(names.expand(list, &list.at));
+    }
+    let allowed = &definitions.runtime_tools;
+    let tools: Vec<_> = allowed.allow.iter().filter(|name| !sources.0.contains_key(*name)).cloned().collect();
+    problems.keep(names.uses(&tools, &allowed.at.child("allow")));
+
+    if let Some(channel) = definitions.channels.get(messages_key(definitions)) {
+        problems.push(
+            channel
+                .at
+                .problem("this key is the conversation (`state.messages_key`), so it cannot be a channel"),
+        );
+    }
+    for channel in definitions.channels.values() {
+        if let Some(Err(reason)) = channel
+            .schema
+            .as_ref()
+            .zip(channel.default.as_ref())
+            .map(|(schema, default)| schema.check(default))
+        {
+            problems.push(channel.at.child("default").problem(reason));
+        }
+    }
+
+    let Some(routing) = &definitions.routing else { return };
+    for (name, agent) in &routing.agents {
+        problems.keep(names.expand(
+            agent.tools.as_deref().unwrap_or_default(),
+            &routing.at.child("agents").child(name).child("tools"),
+        ));
+    }
+    let mut targets = vec![(routing.start.as_str(), routing.at.child("start"))];
+    for Draft { options, at, .. } in drafts {
+        let route = options.update.as_ref().and_then(|update| update.member(CURRENT_ROUTE));
+        for (template, at) in
+            [(options.goto.as_ref(), at.child("goto")), (route, at.child("update").child(CURRENT_ROUTE))]
+        {
+            targets.extend(
+                template
+                    .into_iter()
+                    .flat_map(|template| template.constant_strings())
+                    .map(|target| (target, at.clone())),
+            );
+        }
+    }
+    for (target, at) in targets.into_iter().filter(|(target, _)| !routing.agents.contains_key(*target)) {
+        problems.push(at.dangling("agent", target, routing.agents.keys().map(String::as_str)));
+    }
+}

@@ -1,0 +1,205 @@
+//! One tool compiled alone, before it is linked to the others.
+
+use super::ToolkitDefinition;
+use crate::format::Format;
+use crate::json;
+use crate::model::{Effect, Example, is_tool_name, to_tool_name};
+use crate::policy::{OnError, Sandbox, ToolDefinition};
+use crate::schema::Arguments;
+use crate::script::Role;
+use crate::setting::{Place, Placed, Problem};
+use crate::source::sql::Access;
+use crate::tool::script::ScriptBody;
+use crate::tool::toolkit::Ready;
+use crate::tool::{Built, Workshop};
+
+pub struct Draft {
+    pub name: String,
+    pub at: Place,
+    pub options: ToolDefinition,
+    pub arguments: Arguments,
+    pub built: Option<Built>,
+    pub on_error: OnError,
+    /// A toolkit's own use of the store, whose effect it has already stated.
+    pub uses_store: bool,
+    pub owner: Option<String>,
+}
+
+impl Draft {
+    /// `owner` is the tenant of a tool that was defined through the API.
+    pub async fn of_definition(
+        name: &str,
+        written: &Placed<ToolDefinition>,
+        defaults: &Placed<ToolDefinition>,
+        shop: Workshop<'_>,
+        owner: Option<&str>,
+    ) -> Result<Self, Problem> {
+        let at = &written.at;
+        if written.description.as_ref().is_none_or(|description| description.trim().is_empty()) {
+            return Err(at.problem("missing key `description`"));
+        }
+        let options = written.value.clone().over(defaults);
+        let arguments = match (&options.params, &options.input_schema) {
+            (Some(_), Some(_)) => {
+                Err(at.child("input_schema").problem("a tool has either `params` or `input_schema`"))
+            }
+            (_, Some(schema)) => Arguments::from_schema(schema.clone().into())
+                .map_err(|reason| at.child("input_schema").problem(reason)),
+            (params, _) => Arguments::from_params(params.iter().flatten())
+                .map_err(|reason| at.child("params").problem(reason)),
+        }?;
+        let built = build_body(&options, shop, owner.is_some(), at).await?;
+        let on_error_at = if written.on_error.is_some() { at } else { &defaults.at };
+        let draft = Self {
+            name: name.to_owned(),
+            at: at.clone(),
+            options,
+            arguments,
+            built,
+            on_error: OnError::default(),
+            uses_store: false,
+            owner: owner.map(str::to_owned),
+        };
+        draft.finish(shop, on_error_at).await
+    }
+
+    pub async fn of_toolkit(
+        ready: Ready,
+        toolkit: &Placed<ToolkitDefinition>,
+        defaults: &Placed<ToolDefinition>,
+        shop: Workshop<'_>,
+    ) -> Result<Self, Problem> {
+        let name = to_tool_name(&format!("{}{}", toolkit.selection.prefix, ready.name));
+        let overrides = &toolkit.selection.overrides;
+        let own = overrides
+            .get(&ready.name)
+            .or(overrides.get(&name))
+            .cloned()
+            .unwrap_or_default()
+            .over(&toolkit.options);
+        let on_error_at = if own.on_error.is_some() { &toolkit.at } else { &defaults.at };
+        let shipped = ToolDefinition {
+            description: Some(ready.description),
+            tags: Some(ready.tags).filter(|tags| !tags.is_empty()),
+            output_schema: ready.output_schema.and_then(|schema| json::typed(schema).ok()),
+            ..ToolDefinition::default()
+        };
+        let (options, built) = (own.over(&shipped).over(defaults), Some(ready.built));
+        let draft = Self {
+            name,
+            at: toolkit.at.clone(),
+            options,
+            arguments: ready.arguments,
+            built,
+            on_error: OnError::default(),
+            uses_store: ready.uses_store,
+            owner: None,
+        };
+        draft.finish(shop, on_error_at).await
+    }
+
+    async fn finish(mut self, shop: Workshop<'_>, on_error_at: &Place) -> Result<Self, Problem> {
+        let (options, at) = (&self.options, &self.at);
+        if !is_tool_name(&self.name) {
+            return Err(at.problem("a tool's name is up to 64 ASCII letters, digits, `_` and `-`, and starts with a letter or `_`"));
+        }
+        if let Some(limit) = &options.rate_limit {
+            limit.check().map_err(|reason| at.child("rate_limit").child("by").problem(reason))?;
+        }
+        let formats = Format::ALL.map(Format::name);
+        if let Some(stranger) = options
+            .provider_opts
+            .iter()
+            .flat_map(|opts| opts.keys())
+            .find(|key| !formats.contains(&key.as_str()))
+        {
+            return Err(at.child("provider_opts").child(stranger).dangling("format", stranger, formats));
+        }
+        if let Some(settings) = &options.on_error {
+            self.on_error = OnError::compile(settings, shop.workers, &on_error_at.child("on_error")).await?;
+        }
+        let injected = options.inject.iter().flat_map(|inject| inject.keys());
+        self.arguments =
+            self.arguments.without(injected).map_err(|reason| at.child("inject").problem(reason))?;
+        Ok(self)
+    }
+
+    pub fn own_effect(&self) -> Effect {
+        self.options.effect.or(self.built.as_ref().map(|built| built.effect)).unwrap_or(Effect::Read)
+    }
+
+    /// The description, then each example that does not rest on state or context, which the model cannot see.
+    pub fn description(&self) -> String {
+        let show = |example: &Example| {
+            let args = json::to_string(&example.args);
+            match (&example.result, example.error) {
+                _ if !example.context.is_empty() || !example.state.is_empty() => format!("\n- {args}"),
+                (_, Some(code)) => format!("\n- {args} fails with {}", code.as_str()),
+                (Some(result), _) => {
+                    format!("\n- {args} gives {}", crate::text::excerpt(&result.to_string(), 300))
+                }
+                (None, None) => format!("\n- {args}"),
+            }
+        };
+        let is_misleading = |example: &&Example| {
+            example.error.is_some() && !(example.context.is_empty() && example.state.is_empty())
+        };
+        let examples: String = self
+            .options
+            .examples
+            .iter()
+            .flatten()
+            .filter(|example| !is_misleading(example))
+            .map(show)
+            .collect();
+        let description = self.options.description.as_deref().unwrap_or_default().trim();
+        if examples.is_empty() {
+            description.to_owned()
+        } else {
+            format!("{description}\n\nExamples:{examples}")
+        }
+    }
+}
+
+async fn build_body(
+    options: &ToolDefinition,
+    shop: Workshop<'_>,
+    untrusted: bool,
+    at: &Place,
+) -> Result<Option<Built>, Problem> {
+    Ok(Some(match (&options.script, &options.sql, &options.http, &options.command) {
+        (None, None, None, None)
+            if options.content.is_some() || options.update.is_some() || options.goto.is_some() =>
+        {
+            return Ok(None);
+        }
+        (None, None, None, None) => {
+            return Err(
+                at.problem("a tool needs a body (`script`, `sql`, `http` or `command`) or a `content`")
+            );
+        }
+        (Some(script), None, None, None) => {
+            let script = script.load(Role::Tool, shop.workers, &at.child("script")).await?;
+            Built::new(ScriptBody { script, workers: shop.workers.clone() }, Effect::Read)
+        }
+        (None, Some(sql), None, None) => {
+            let access = match options.effect {
+                _ if untrusted => Access::Guarded,
+                Some(Effect::Write | Effect::Idempotent) => Access::Write,
+                Some(Effect::Read) | None => Access::Read,
+            };
+            let names = options
+                .params
+                .iter()
+                .flat_map(|params| params.keys())
+                .chain(options.inject.iter().flat_map(|inject| inject.keys()));
+            let names: Vec<_> = names.map(String::as_str).collect();
+            sql.build(shop, access, options.input_schema.is_none().then_some(&names), &at.child("sql"))?
+        }
+        (None, None, Some(http), None) => http.build(shop, &at.child("http"))?,
+        (None, None, None, Some(command)) => {
+            command.build(shop, options.sandbox != Some(Sandbox::None), &at.child("command"))?
+        }
+        _ => return Err(at.problem("a tool has at most one of `script`, `sql`, `http` and `command`")),
+    }))
+}

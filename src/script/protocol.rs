@@ -1,0 +1,85 @@
+//! The lines of JSON that the server and a worker exchange.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+/// What a script is a function of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Role {
+    Tool,
+    Interceptor,
+    ErrorHandler,
+}
+
+impl Role {
+    pub fn parameters(self) -> &'static str {
+        match self {
+            Self::Tool => "args, rt",
+            Self::Interceptor => "request, next, rt",
+            Self::ErrorHandler => "error, rt",
+        }
+    }
+}
+
+/// Readings of the clock in milliseconds, each with how many times in a row it was seen.
+pub type Readings = Vec<(f64, u32)>;
+
+#[derive(Serialize, Deserialize)]
+pub enum ToWorker<'a> {
+    Define {
+        script: u64,
+        role: Role,
+        source: Cow<'a, str>,
+    },
+    Start {
+        call: u64,
+        script: u64,
+        /// With `clock`, all that could make a replay differ from the first run.
+        seed: u64,
+        clock: Cow<'a, Readings>,
+        /// Absent to only parse the script.
+        #[serde(borrow)]
+        input: Option<&'a RawValue>,
+    },
+    Reply {
+        call: u64,
+        request: u32,
+        answer: &'a RawValue,
+    },
+    Forget {
+        call: u64,
+    },
+    /// Follows the last frame sent before the server heard of a stall.
+    Reopen,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum FromWorker {
+    Request {
+        call: u64,
+        request: u32,
+        clock: Readings,
+        body: Box<RawValue>,
+    },
+    Done {
+        call: u64,
+        answer: Box<RawValue>,
+    },
+    /// This call has run for too long without a pause, and the worker has given up all others.
+    Stalled {
+        call: u64,
+    },
+    /// Memory ran out during this call. The worker exits.
+    Exhausted {
+        call: u64,
+    },
+    /// The shared context was damaged. The worker exits, through no fault of its other calls.
+    Retired,
+}
+
+pub fn append(buffer: &mut Vec<u8>, frame: &impl Serialize) {
+    serde_json::to_writer(&mut *buffer, frame).expect("frames are plain data");
+    buffer.push(b'\n');
+}

@@ -1,0 +1,228 @@
+//! One run of a script, from the server's side: serving its requests, and replaying it when it must move.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::Script;
+use super::pool::{Event, Seat, Workers};
+use super::protocol::{Readings, ToWorker};
+use crate::json::{self, Object};
+use crate::model::{CallError, ErrorCode, Facts, Host, StoreRequest};
+use crate::setting::Period;
+
+/// An interceptor's `next`: from a request to an outcome, both as the script sees them.
+pub type Next<'a> = dyn Fn(Value) -> BoxFuture<'a, Value> + Sync + 'a;
+
+/// What a script runs on.
+pub struct Run<'a> {
+    /// Its first parameter.
+    pub input: &'a Object,
+    pub call_id: &'a str,
+    pub facts: &'a Facts,
+    pub host: &'a dyn Host,
+    pub next: Option<&'a Next<'a>>,
+}
+
+/// What a script returned: a plain value, or the fields of `rt.result`.
+pub enum Returned {
+    Value(Value),
+    Rich(Object),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Request {
+    Call { name: String, args: Object },
+    Messages { last: Option<usize> },
+    Store(StoreRequest),
+    Next(Value),
+    Sleep(f64),
+    Emit(Value),
+    Log(String),
+}
+
+/// All that a new worker needs to bring a call back to where it was.
+#[derive(Default)]
+struct Journal {
+    seed: u64,
+    clock: Readings,
+    requests_seen: u32,
+    replies: Vec<(u32, Box<RawValue>)>,
+    bytes: usize,
+}
+
+/// What a request costs the server beyond its text, so that a flood of small ones is bounded too.
+const REQUEST_OVERHEAD: usize = 1024;
+
+impl Workers {
+    pub async fn run(&self, script: &Script, run: Run<'_>) -> Result<Returned, CallError> {
+        let input = run.payload(script)?;
+        let mut journal = Journal { seed: fastrand::u64(..), ..Journal::default() };
+        let mut seat = self.start(script, Some(&input), &journal, false)?;
+        let returned = CancellationToken::new();
+        let mut pending = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                biased;
+                Some((request, answer)) = pending.next() => {
+                    let answer: Box<RawValue> = answer;
+                    seat.send(&ToWorker::Reply { call: seat.call, request, answer: &answer });
+                    journal.bytes += answer.get().len();
+                    journal.replies.push((request, answer));
+                }
+                event = seat.events.recv() => match event.unwrap_or(Event::Evicted) {
+                    Event::Done(answer) => {
+                        // A write that was started and not awaited must still finish, and be accounted for.
+                        returned.cancel();
+                        while pending.next().await.is_some() {}
+                        return read_answer(&answer, run.facts);
+                    }
+                    Event::Request { request, .. } if request < journal.requests_seen => {}
+                    Event::Request { request, clock, body } => {
+                        journal.requests_seen = request + 1;
+                        journal.clock.extend(clock);
+                        journal.bytes += REQUEST_OVERHEAD + body.get().len();
+                        let (run, returned) = (&run, &returned);
+                        pending.push(Box::pin(async move { (request, run.answer(&body, returned).await) }));
+                    }
+                    Event::Crashed { out_of_memory } if seat.alone => return Err(self.crash_error(out_of_memory)),
+                    // In a shared worker the blame is unclear, so a suspect runs again on its own.
+                    moved => seat = self.start(script, Some(&input), &journal, matches!(moved, Event::Crashed { .. }))?,
+                },
+            }
+            if journal.bytes / 4 > self.memory().bytes() {
+                return Err(self.crash_error(true));
+            }
+        }
+    }
+
+    /// Parses a script without running it.
+    pub(super) async fn check(&self, script: &Script) -> Result<(), String> {
+        let check = async {
+            loop {
+                let mut seat =
+                    self.start(script, None, &Journal::default(), false).map_err(|error| error.message)?;
+                match seat.events.recv().await {
+                    Some(Event::Done(answer)) => {
+                        let answer = json::parse(answer.get().as_bytes()).unwrap_or_default();
+                        return answer["error"]["message"]
+                            .as_str()
+                            .map_or(Ok(()), |error| Err(error.to_owned()));
+                    }
+                    Some(Event::Evicted) => {}
+                    _ => return Err("its worker stopped".to_owned()),
+                }
+            }
+        };
+        let patience = Duration::from_secs(20);
+        tokio::time::timeout(patience, check)
+            .await
+            .unwrap_or_else(|_| Err("parsing took too long".to_owned()))
+    }
+
+    fn start(
+        &self,
+        script: &Script,
+        input: Option<&RawValue>,
+        journal: &Journal,
+        alone: bool,
+    ) -> Result<Seat, CallError> {
+        let seat = self.seat(script, alone).map_err(|error| {
+            tracing::error!(%error, "cannot start a script worker");
+            ErrorCode::Unavailable.error("No script worker could be started.")
+        })?;
+        let (call, clock) = (seat.call, Cow::Borrowed(&journal.clock));
+        seat.send(&ToWorker::Start { call, script: script.id, seed: journal.seed, clock, input });
+        for (request, answer) in &journal.replies {
+            seat.send(&ToWorker::Reply { call, request: *request, answer });
+        }
+        Ok(seat)
+    }
+
+    fn crash_error(&self, out_of_memory: bool) -> CallError {
+        if out_of_memory {
+            let limit = self.memory();
+            ErrorCode::TooLarge
+                .error(format!("The script ran out of memory: `limits.script_memory` is {limit}."))
+        } else {
+            ErrorCode::ToolError.error("The script crashed its worker.")
+        }
+    }
+}
+
+impl Run<'_> {
+    /// The array that the runtime's `start` takes apart.
+    fn payload(&self, script: &Script) -> Result<Box<RawValue>, CallError> {
+        let state = script.reads.state.then(|| self.facts.state_json());
+        let context = script.reads.context.then_some(&self.facts.context);
+        let tools = script.reads.tools.then(|| self.host.tools());
+        serde_json::value::to_raw_value(&(
+            self.input,
+            self.call_id,
+            &self.facts.thread_id,
+            context,
+            state,
+            tools,
+        ))
+        .map_err(|error| ErrorCode::ToolError.error(error.to_string()))
+    }
+
+    async fn answer(&self, body: &RawValue, returned: &CancellationToken) -> Box<RawValue> {
+        let request =
+            json::parse(body.get().as_bytes()).map_err(|error| error.to_string()).and_then(json::typed);
+        let answer = match request {
+            Ok(request) => self.serve(request, returned).await,
+            Err(reason) => {
+                Err(ErrorCode::ToolError.error(format!("Bad use of `rt`: {reason}.")).typed("TypeError"))
+            }
+        };
+        let answer = answer.map_or_else(|error| json!({"error": error}), |value| json!({"value": value}));
+        serde_json::value::to_raw_value(&answer).unwrap_or_default()
+    }
+
+    /// A pause ends early once the script has `returned`.
+    async fn serve(&self, request: Request, returned: &CancellationToken) -> Result<Value, CallError> {
+        match request {
+            Request::Call { name, args } => return self.host.call(&name, args).await,
+            Request::Messages { last } => return self.host.messages(last).await.map(Value::from),
+            Request::Store(request) => return self.host.store(request).await,
+            Request::Next(request) => {
+                let next =
+                    self.next.ok_or_else(|| ErrorCode::ToolError.error("Only an interceptor has `next`."))?;
+                return Ok(next(request).await);
+            }
+            Request::Sleep(millis) => {
+                let pause = Duration::try_from_secs_f64(millis.max(0.0) / 1000.0).unwrap_or(Duration::MAX);
+                returned.run_until_cancelled(tokio::time::sleep(pause.min(Period::LONGEST))).await;
+            }
+            Request::Emit(progress) => self.host.emit(progress),
+            Request::Log(mut line) => {
+                self.facts.secrets.mask(&mut line);
+                tracing::info!(target: "toolyard::script", call = self.call_id, "{}", crate::text::excerpt(&line, 4000));
+            }
+        }
+        Ok(Value::Null)
+    }
+}
+
+fn read_answer(answer: &RawValue, facts: &Facts) -> Result<Returned, CallError> {
+    if answer.get().len() > facts.limits.result.bytes() {
+        return Err(facts.limits.result_too_large());
+    }
+    let answer = json::parse(answer.get().as_bytes()).map_err(|error| {
+        ErrorCode::InvalidOutput.error(format!("The script's result cannot be used: {error}."))
+    })?;
+    match json::into_object(answer).into_iter().next() {
+        Some((kind, fields)) if kind == "rich" => Ok(Returned::Rich(json::into_object(fields))),
+        Some((kind, thrown)) if kind == "error" => Err(CallError::described_by(&thrown)),
+        returned => Ok(Returned::Value(returned.map(|(_, value)| value).unwrap_or_default())),
+    }
+}

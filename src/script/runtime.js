@@ -1,0 +1,195 @@
+// What a script sees of Toolyard: `rt`, `ToolError` and `console`. Returns the worker's entry points.
+(function install(host, lockDown) {
+  "use strict";
+  const { defineProperty, freeze, getOwnPropertyDescriptor, getPrototypeOf, isExtensible } = Object;
+  const { parse, stringify } = JSON;
+  const { ownKeys } = Reflect;
+
+  // An integer that a double would round arrives as a BigInt, and a BigInt leaves as its digits.
+  const LONG_NUMBER = /\d{16}/;
+  const keepExact = (_key, value, { source }) =>
+    typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value;
+  const decode = (text) => (LONG_NUMBER.test(text) ? parse(text, keepExact) : parse(text));
+  defineProperty(BigInt.prototype, "toJSON", {
+    value() {
+      const fits = this >= -(2n ** 63n) && this < 2n ** 64n;
+      return fits ? JSON.rawJSON(String(this)) : String(this);
+    },
+  });
+
+  // The clock and chance come from the host, which records them so that a call can be replayed.
+  const NativeDate = Date;
+  const now = () => host.now();
+  globalThis.Date = function Date(...args) {
+    if (!new.target) return String(new NativeDate(now()));
+    return Reflect.construct(NativeDate, args.length > 0 ? args : [now()], new.target);
+  };
+  Object.assign(globalThis.Date, { prototype: NativeDate.prototype, now, parse: NativeDate.parse, UTC: NativeDate.UTC });
+  NativeDate.prototype.constructor = globalThis.Date;
+  defineProperty(globalThis, "performance", { value: { now }, configurable: true });
+  Math.random = () => host.random();
+
+  class ToolError extends Error {
+    constructor(message, { type = "ToolError", retryable, code, retry_after_ms } = {}) {
+      super(message);
+      Object.assign(this, { name: type, type, retryable, code, retry_after_ms });
+    }
+  }
+
+  class Result {
+    constructor(fields) {
+      Object.assign(this, fields);
+    }
+  }
+
+  const calls = new Map();
+  let current;
+
+  function ask(request) {
+    return new Promise((resolve, reject) => {
+      current.waiting ??= new Map();
+      current.waiting.set(host.request(stringify(request)), { resolve, reject });
+    });
+  }
+  const tell = (request) => void host.request(stringify(request));
+
+  function deepFreeze(value) {
+    if (Object(value) === value) Object.values(freeze(value)).forEach(deepFreeze);
+    return value;
+  }
+
+  // Plain functions, so that `const { call } = rt` works.
+  const services = {
+    result: (fields) => new Result(fields),
+    call: (name, args) => ask({ call: { name, args: args ?? {} } }),
+    messages: ({ last } = {}) => ask({ messages: { last } }),
+    sleep: (millis) => ask({ sleep: Math.min(Number(millis) || 0, Number.MAX_SAFE_INTEGER) }).then(() => {}),
+    emit: (progress) => tell({ emit: progress ?? null }),
+    store: {
+      get: (namespace, key) => ask({ store: { get: { namespace, key } } }),
+      put: (namespace, key, value, options) => ask({ store: { put: { ...options, namespace, key, value } } }),
+      delete: (namespace, key) => ask({ store: { delete: { namespace, key } } }),
+      search: (namespace, options) =>
+        ask({ store: { search: { ...options, namespace } } }).then(({ items, warning }) =>
+          warning ? Object.assign(items, { warning }) : items,
+        ),
+    },
+  };
+
+  class Runtime {
+    #data;
+    #state;
+    constructor(data) {
+      this.#data = data;
+    }
+    get callId() {
+      return this.#data[1];
+    }
+    get threadId() {
+      return this.#data[2];
+    }
+    get context() {
+      return deepFreeze(this.#data[3]);
+    }
+    get state() {
+      return (this.#state ??= deepFreeze(decode(this.#data[4] ?? "{}")));
+    }
+    get tools() {
+      return deepFreeze(this.#data[5]);
+    }
+  }
+  Object.assign(Runtime.prototype, services);
+
+  const show = (value) => (typeof value === "string" || value instanceof Error ? String(value) : stringify(value));
+  const log = (...values) => tell({ log: values.map(show).join(" ") });
+  Object.assign(globalThis, {
+    ToolError,
+    console: { log, debug: log, info: log, warn: log, error: log },
+    structuredClone: (value) => (value === undefined ? value : decode(stringify(value))),
+  });
+
+  const next = (request) => ask({ next: request ?? null });
+  const builtins = lockDown([Result, Runtime, next]);
+  const fixedGlobals = ownKeys(globalThis).length;
+
+  function finish(answer) {
+    calls.delete(current.id);
+    current.finished = true;
+    host.finish(answer);
+  }
+
+  function describe(error) {
+    if (!(error instanceof Error)) return { type: "Error", message: show(error) ?? "undefined" };
+    const described = { type: String(error.name), message: String(error.message) };
+    if (!(error instanceof ToolError)) return described;
+    const { retryable, code, retry_after_ms } = error;
+    return { ...described, retryable, code, retry_after_ms };
+  }
+
+  function fail(error) {
+    // With no memory left for an error, QuickJS throws null.
+    if (error === null || (error instanceof InternalError && error.message === "out of memory")) return finish();
+    try {
+      finish(stringify({ error: describe(error) }));
+    } catch {
+      finish('{"error":{"message":"The script threw a value that cannot be shown."}}');
+    }
+  }
+
+  function succeed(value) {
+    try {
+      finish(stringify(value instanceof Result ? { rich: value } : { value }));
+    } catch (error) {
+      fail(error);
+    }
+  }
+
+  function enter(call) {
+    current = call;
+    for (const [name, descriptor] of call.globals ?? []) defineProperty(globalThis, name, descriptor);
+  }
+
+  return {
+    start(id, script, input) {
+      calls.set(id, (current = { id }));
+      if (input === undefined) return finish("{}");
+      const data = decode(input);
+      const rt = new Runtime(data);
+      freeze(script);
+      (script.length === 3 ? script(data[0], next, rt) : script(data[0], rt)).then(succeed, fail);
+    },
+
+    syntaxError(id, error) {
+      current = { id };
+      const line = /script:(\d+)/.exec(error?.stack)?.[1];
+      fail(new SyntaxError(line ? `${error.message}, on its line ${line}` : String(error?.message)));
+    },
+
+    reply(id, request, answer) {
+      enter(calls.get(id));
+      const waiter = current.waiting?.get(request);
+      if (!waiter) return;
+      current.waiting.delete(request);
+      const { value, error } = decode(answer);
+      if (error) waiter.reject(new ToolError(error.message, error));
+      else waiter.resolve(value);
+    },
+
+    forget: (id) => void calls.delete(id),
+
+    // Puts away the globals that the call made, and says whether the context is as it was.
+    endSlice() {
+      const names = ownKeys(globalThis);
+      let intact = isExtensible(globalThis) && getPrototypeOf(globalThis) === builtins;
+      current.globals = undefined;
+      if (names.length > fixedGlobals) {
+        const made = names.map((name) => [name, getOwnPropertyDescriptor(globalThis, name)]);
+        current.globals = made.filter(([name]) => Reflect.deleteProperty(globalThis, name));
+        intact &&= ownKeys(globalThis).length === fixedGlobals;
+      }
+      if (!intact && !current.finished) fail(new TypeError("A script cannot seal the global object."));
+      current = undefined;
+      return intact;
+    },
+  };
+});

@@ -1,0 +1,142 @@
+//! A root of files, shared by all callers or divided into a folder for each thread or tenant.
+
+mod folder;
+mod lines;
+mod path;
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
+
+pub use folder::{Entry, EntryKind, Folder};
+pub use lines::Lines;
+pub use path::FilePath;
+
+use crate::keyed_lock::{KeyedGuard, KeyedLock};
+use crate::model::{CallError, ErrorCode, Facts, Key, Space};
+use crate::setting::{Place, Size};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FileSourceSettings {
+    root: PathBuf,
+    #[serde(default)]
+    read_only: bool,
+    /// The most that one folder may hold.
+    quota: Option<Size>,
+    /// Gives each thread or tenant a folder of its own. Without it, all callers share the root.
+    per: Option<Per>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Per {
+    Thread,
+    Tenant,
+}
+
+pub struct FileSource {
+    pub name: String,
+    pub root: PathBuf,
+    pub read_only: bool,
+    pub quota: Option<Size>,
+    pub per: Option<Per>,
+    writers: KeyedLock<PathBuf>,
+}
+
+/// One caller's folder of a source, not yet opened.
+#[derive(Clone)]
+pub struct Location {
+    pub source: Arc<FileSource>,
+    pub path: PathBuf,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum FileError {
+    #[error("`{0}` leads outside the root. Only paths under `/` are allowed.")]
+    Outside(String),
+    #[error("These files are read-only. Listing, reading and searching are allowed.")]
+    ReadOnly,
+    #[error("`{0}` is a pipe, socket or device. Only ordinary files and folders are allowed.")]
+    Special(String),
+    #[error("This would take the folder past its quota of {0}. Delete files, or write less.")]
+    OverQuota(Size),
+    #[error("`{0}` does not exist.")]
+    NotFound(String),
+    #[error("{0}")]
+    Invalid(String),
+    #[error("The files are unavailable: {0}.")]
+    Unavailable(io::ErrorKind),
+}
+
+impl From<FileError> for CallError {
+    fn from(error: FileError) -> Self {
+        let message = error.to_string();
+        match error {
+            FileError::Outside(_) | FileError::ReadOnly | FileError::Special(_) | FileError::OverQuota(_) => {
+                ErrorCode::Denied.error(message)
+            }
+            FileError::NotFound(_) => ErrorCode::ToolError.error(message).typed("NotFound"),
+            FileError::Invalid(_) => ErrorCode::ToolError.error(message).typed("FileError"),
+            FileError::Unavailable(_) => ErrorCode::Unavailable.error(message),
+        }
+    }
+}
+
+impl FileSource {
+    pub fn open(name: &str, settings: FileSourceSettings, at: &Place) -> Self {
+        let FileSourceSettings { root, read_only, quota, per } = settings;
+        Self {
+            name: name.to_owned(),
+            root: at.resolve(root),
+            read_only,
+            quota,
+            per,
+            writers: KeyedLock::default(),
+        }
+    }
+
+    /// Folders are named by hashes, so no id ever acts as a path. `None` means that a thread is needed.
+    pub fn locate(self: &Arc<Self>, space: &Space, thread_id: Option<&str>) -> Option<Location> {
+        let path = match self.per {
+            None => self.root.clone(),
+            Some(Per::Tenant) => self.root.join(Key::of([&space.tenant]).to_string()),
+            Some(Per::Thread) => self.root.join(space.thread_key(thread_id?).to_string()),
+        };
+        Some(Location { source: Arc::clone(self), path })
+    }
+
+    pub fn locate_for(self: &Arc<Self>, facts: &Facts) -> Result<Location, CallError> {
+        self.locate(&facts.caller.space, facts.thread_id.as_deref()).ok_or_else(|| {
+            ErrorCode::Denied.error("This tool works in a thread's folder, and this call has no thread.")
+        })
+    }
+}
+
+impl Location {
+    /// Does blocking work in the folder. If the future is dropped, the folder's `stop` fires.
+    pub async fn work<T, F>(&self, work: F) -> Result<T, FileError>
+    where
+        T: Send + 'static,
+        F: FnOnce(&Folder) -> Result<T, FileError> + Send + 'static,
+    {
+        let (location, stop) = (self.clone(), CancellationToken::new());
+        let _stop_when_dropped = stop.clone().drop_guard();
+        let task = tokio::task::spawn_blocking(move || work(&Folder::open(&location, stop)?));
+        task.await.unwrap_or(Err(FileError::Unavailable(io::ErrorKind::Interrupted)))
+    }
+
+    /// One writer at a time on this replica, so that edits and the quota see each other.
+    pub async fn write_turn(&self) -> KeyedGuard<'_, PathBuf> {
+        self.source.writers.lock(self.path.clone()).await
+    }
+
+    pub async fn erase(&self) -> io::Result<()> {
+        let path = self.path.clone();
+        tokio::task::spawn_blocking(move || crate::sandbox::remove_tree(&path)).await?
+    }
+}

@@ -1,0 +1,184 @@
+//! Binding JSON values to a statement's parameters.
+//!
+//! sqlx caches a statement by its text alone and sends values in binary, so binding a float where an
+//! integer went before would be read as garbage. Here every value goes as text, and the statement casts
+//! it to the type that Postgres inferred for its place.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use sqlx::postgres::types::Oid;
+use sqlx::postgres::{PgArguments, PgStatement};
+use sqlx::query::Query;
+use sqlx::{AssertSqlSafe, Either, Executor, PgConnection, Postgres, Row, SqlSafeStr, Statement as _};
+
+use crate::json::{self, Object};
+use crate::model::{CallError, ErrorCode};
+use crate::source::sql::statement::{Statement, Use};
+
+const MAX_PLANS: usize = 4096;
+
+/// By the statement's text with each value's own type written in.
+#[derive(Default)]
+pub struct Plans(Mutex<HashMap<String, Arc<Plan>>>);
+
+pub struct Plan {
+    key: String,
+    text: Arc<str>,
+    /// For each `$n`, whether it is an array.
+    takes_array: Vec<bool>,
+    pub gives_rows: bool,
+}
+
+/// One `$n` for each name, so that `group by` recognises an expression that repeats.
+fn parameters(statement: &Statement) -> Vec<&Use> {
+    let mut distinct = Vec::new();
+    for used in &statement.uses {
+        if !distinct.contains(&used) {
+            distinct.push(used);
+        }
+    }
+    distinct
+}
+
+fn text_with(statement: &Statement, placeholder: impl Fn(usize) -> String) -> String {
+    let parameters = parameters(statement);
+    statement.text(|used| {
+        placeholder(parameters.iter().position(|parameter| *parameter == used).unwrap_or_default())
+    })
+}
+
+fn text_with_types(statement: &Statement, types: &[Option<&str>]) -> String {
+    text_with(statement, |at| match types[at] {
+        Some(name) => format!("(${}::{name})", at + 1),
+        None => format!("${}", at + 1),
+    })
+}
+
+/// The type that a literal of this value would have. Text takes the type of its place, as a literal does.
+fn own_type(used: &Use, value: &Value) -> Option<&'static str> {
+    match value {
+        _ if used.only_tested_for_null => Some("text"),
+        Value::Bool(_) => Some("bool"),
+        Value::Number(number) if number.is_i64() => Some("int8"),
+        Value::Number(_) => Some("numeric"),
+        _ => None,
+    }
+}
+
+impl Plans {
+    pub async fn get(
+        &self,
+        connection: &mut PgConnection,
+        statement: &Statement,
+        args: &Object,
+        in_transaction: bool,
+    ) -> sqlx::Result<Arc<Plan>> {
+        let parameters = parameters(statement);
+        let own_types: Vec<_> = parameters.iter().map(|used| own_type(used, used.value(args))).collect();
+        let key = text_with_types(statement, &own_types);
+        if let Some(plan) = self.0.lock().get(&key) {
+            return Ok(Arc::clone(plan));
+        }
+        let prepared = match infer(connection, statement, own_types, in_transaction).await {
+            Ok(prepared) => prepared,
+            // `substr(name, :n)` has no form for int8, and `zip = :zip` none for a number.
+            Err(_) => {
+                let open = parameters.iter().map(|used| own_type(used, &Value::Null)).collect();
+                infer(connection, statement, open, in_transaction).await?
+            }
+        };
+        let oids: Vec<Oid> = match prepared.parameters() {
+            Some(Either::Left(types)) => types.iter().filter_map(|info| info.oid()).collect(),
+            _ => Vec::new(),
+        };
+        let lookup = "select format_type(o, -1) from unnest($1) with ordinality as t (o, n) order by n";
+        let rows = sqlx::query(lookup).bind(oids).fetch_all(&mut *connection).await?;
+        let types = rows.iter().map(|row| row.try_get(0)).collect::<sqlx::Result<Vec<String>>>()?;
+        let cast = |at: usize| {
+            format!("cast(${}::text as {})", at + 1, types.get(at).map_or("text", String::as_str))
+        };
+        let plan = Arc::new(Plan {
+            key: key.clone(),
+            text: format!("{}\n-- bound as text", text_with(statement, cast)).into(),
+            takes_array: types.iter().map(|name| name.ends_with("[]")).collect(),
+            gives_rows: !prepared.columns().is_empty(),
+        });
+        let mut plans = self.0.lock();
+        if plans.len() >= MAX_PLANS {
+            plans.clear();
+        }
+        plans.insert(key, Arc::clone(&plan));
+        Ok(plan)
+    }
+
+    /// A failure may mean that a column has changed its type since the plan was made.
+    pub fn forget(&self, plan: &Plan) {
+        self.0.lock().remove(&plan.key);
+    }
+}
+
+/// Prepares a statement, taking as text each parameter whose place says nothing of its type.
+async fn infer(
+    connection: &mut PgConnection,
+    statement: &Statement,
+    mut types: Vec<Option<&str>>,
+    in_transaction: bool,
+) -> sqlx::Result<PgStatement> {
+    loop {
+        if in_transaction {
+            connection.execute("savepoint inference").await?;
+        }
+        // The comment keeps sqlx from answering out of its cache.
+        let text = format!("{}\n-- {}", text_with_types(statement, &types), fastrand::u64(..));
+        let error = match connection.prepare(AssertSqlSafe(text).into_sql_str()).await {
+            Ok(prepared) => return Ok(prepared),
+            Err(error) => error,
+        };
+        if in_transaction {
+            connection.execute("rollback to inference").await?;
+        }
+        let untyped = error.as_database_error().filter(|error| error.code().as_deref() == Some("42P18"));
+        let number = untyped.and_then(|error| error.message().rsplit('$').next()?.parse::<usize>().ok());
+        match number.and_then(|number| types.get_mut(number.checked_sub(1)?)) {
+            Some(open @ None) => *open = Some("text"),
+            _ => return Err(error),
+        }
+    }
+}
+
+impl Plan {
+    pub fn bind(
+        &self,
+        statement: &Statement,
+        args: &Object,
+    ) -> Result<Query<'static, Postgres, PgArguments>, CallError> {
+        let mut query = sqlx::query(AssertSqlSafe(Arc::clone(&self.text)));
+        for (used, takes_array) in parameters(statement).into_iter().zip(&self.takes_array) {
+            let text = match used.value(args) {
+                Value::Null => None,
+                value @ Value::Array(_) if *takes_array => Some(array_literal(value)),
+                value => Some(json::as_text(value).into_owned()),
+            };
+            if text.as_ref().is_some_and(|text| text.contains('\0')) {
+                return Err(
+                    ErrorCode::InvalidArguments.error("Postgres cannot hold a NUL character in text.")
+                );
+            }
+            query = query.bind(text);
+        }
+        Ok(query)
+    }
+}
+
+fn array_literal(value: &Value) -> String {
+    match value {
+        Value::Null => "NULL".to_owned(),
+        Value::Array(items) => {
+            format!("{{{}}}", items.iter().map(array_literal).collect::<Vec<_>>().join(","))
+        }
+        item => format!("\"{}\"", json::as_text(item).replace('\\', "\\\\").replace('"', "\\\"")),
+    }
+}

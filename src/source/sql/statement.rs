@@ -1,0 +1,81 @@
+//! A statement with `:name` parameters.
+
+use serde_json::Value;
+
+use super::lexer::{Dialect, Kind, tokens};
+use crate::json::Object;
+
+pub struct Statement {
+    /// The text around the parameters: one piece more than there are of them.
+    pieces: Vec<String>,
+    pub uses: Vec<Use>,
+}
+
+/// One place where a parameter stands.
+#[derive(PartialEq)]
+pub struct Use {
+    pub name: String,
+    /// `:name is null`, which tells Postgres nothing of the parameter's type.
+    pub only_tested_for_null: bool,
+}
+
+impl Use {
+    /// An omitted argument is NULL.
+    pub fn value<'a>(&self, args: &'a Object) -> &'a Value {
+        args.get(&self.name).unwrap_or(&Value::Null)
+    }
+}
+
+impl Statement {
+    pub fn parse(sql: &str, dialect: Dialect) -> Result<Self, String> {
+        let tokens = tokens(sql, dialect);
+        let last = tokens.iter().rposition(|token| !token.is(";")).ok_or("the query is empty")?;
+        if tokens[..last].iter().any(|token| token.is(";")) {
+            return Err(
+                "this holds several statements. Write them as a list, which is one transaction".to_owned()
+            );
+        }
+        let (mut pieces, mut uses, mut copied) = (Vec::new(), Vec::new(), 0);
+        for (at, token) in tokens.iter().enumerate() {
+            let follows = |offset: usize, word| tokens.get(at + offset).is_some_and(|token| token.is(word));
+            if token.kind == Kind::Parameter {
+                let only_tested_for_null =
+                    follows(1, "is") && (follows(2, "null") || (follows(2, "not") && follows(3, "null")));
+                uses.push(Use { name: token.text[1..].to_owned(), only_tested_for_null });
+                pieces.push(sql[copied..token.span.start].to_owned());
+                copied = token.span.end;
+            } else if token.is("$") || (token.is("?") && dialect != Dialect::Postgres) {
+                return Err(format!("write parameters as :name, not with {}", token.text));
+            }
+        }
+        pieces.push(sql[copied..tokens[last].span.end].to_owned());
+        Ok(Self { pieces, uses })
+    }
+
+    /// The text, with each parameter as the driver spells it.
+    pub fn text(&self, mut placeholder: impl FnMut(&Use) -> String) -> String {
+        let placeholders = self.uses.iter().map(&mut placeholder).chain([String::new()]);
+        self.pieces
+            .iter()
+            .zip(placeholders)
+            .map(|(piece, placeholder)| format!("{piece}{placeholder}"))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_code_holds_parameters() {
+        let sql = "select ':a', x::int, p[1:n] /* :b */ from t where (:c is null or y = :c::text);";
+        let text = Statement::parse(sql, Dialect::Postgres)
+            .unwrap()
+            .text(|used| format!("<{}>", used.only_tested_for_null));
+        assert_eq!(
+            text,
+            "select ':a', x::int, p[1:n] /* :b */ from t where (<true> is null or y = <false>::text)"
+        );
+    }
+}

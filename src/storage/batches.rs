@@ -1,0 +1,141 @@
+//! Reading the ledger.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::sql::{Row, Sql};
+use super::{Fence, Result, Storage, StorageError};
+use crate::model::Key;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum BatchStatus {
+    Running,
+    Waiting,
+    Completed,
+    Failed,
+    Cancelled,
+}
+
+impl BatchStatus {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Waiting => "waiting",
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+
+    pub fn is_finished(self) -> bool {
+        !matches!(self, Self::Running | Self::Waiting)
+    }
+}
+
+pub struct BatchRow {
+    pub id: String,
+    pub space: Key,
+    pub fingerprint: Option<Key>,
+    pub fence: Fence,
+    pub status: BatchStatus,
+    /// Running: its lease has ended. Waiting: an approval has expired.
+    pub overdue: bool,
+    pub cancel_requested: bool,
+    pub answer: Vec<u8>,
+}
+
+pub struct BatchFilter<'a> {
+    pub space: Key,
+    pub thread: Option<Key>,
+    pub status: Option<BatchStatus>,
+    pub before: Option<&'a str>,
+}
+
+const SELECT: &str = "select id, space, fingerprint, fence, status, due_at - {now}, cancel_requested, answer from toolyard_batches";
+
+fn batch_row(row: &mut Row) -> Result<BatchRow> {
+    Ok(BatchRow {
+        id: row.take()?,
+        space: row.take()?,
+        fingerprint: row.take()?,
+        fence: Fence(row.take()?),
+        status: crate::json::typed(row.take::<String>()?.into()).map_err(StorageError::Unreadable)?,
+        overdue: row.take::<i64>()? < 0,
+        cancel_requested: row.take()?,
+        answer: row.take()?,
+    })
+}
+
+impl Storage {
+    /// Ids sort by time, so that the ledger lists and expires in the order of its key.
+    pub fn new_batch_id() -> String {
+        format!("b_{}", uuid::Uuid::now_v7().simple())
+    }
+
+    pub fn is_batch_id(id: &str) -> bool {
+        id.strip_prefix("b_").is_some_and(|hex| hex.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    }
+
+    pub async fn batch(&self, id: &str) -> Result<Option<BatchRow>> {
+        self.database.fetch_one(&Sql::new(SELECT).then(" where id = $1").bind(id), batch_row).await
+    }
+
+    pub async fn batch_by_key(&self, key: &Key) -> Result<Option<BatchRow>> {
+        self.database
+            .fetch_one(&Sql::new(SELECT).then(" where idempotency_key = $1").bind(key), batch_row)
+            .await
+    }
+
+    /// A page of batches, newest first.
+    pub async fn batches(&self, filter: &BatchFilter<'_>, limit: usize) -> Result<(Vec<BatchRow>, bool)> {
+        let is_open = filter.status.is_some_and(|status| !status.is_finished());
+        let sql = (Sql::new(SELECT).then(" where space = $1").bind(&filter.space))
+            .then(if is_open { " and plan is not null" } else { "" })
+            .rows("and thread = ?", filter.thread.as_ref().map(|thread| [thread.into()]))
+            .rows("and status = ?", filter.status.map(|status| [status.as_str().into()]))
+            .rows("and id < ?", filter.before.map(|id| [id.into()]))
+            .then(" order by id desc");
+        self.database.page(sql, limit, batch_row).await
+    }
+
+    /// Batches whose approvals have expired, and those that nobody has resumed for some leases.
+    pub async fn neglected_batches(&self) -> Result<Vec<BatchRow>> {
+        const LEASES_OF_GRACE: u32 = 3;
+        let sql = Sql::new(SELECT)
+            .then(" where plan is not null and due_at < {now} - case status when 'running' then $1 else 0 end limit 100")
+            .bind(self.settings.lease.0 * LEASES_OF_GRACE);
+        self.database.fetch(&sql).await?.iter_mut().map(batch_row).collect()
+    }
+
+    pub async fn plan(&self, batch: &str) -> Result<Option<Vec<u8>>> {
+        let sql = Sql::new("select plan from toolyard_batches where id = $1").bind(batch);
+        Ok(self.database.fetch_one(&sql, Row::take).await?.flatten())
+    }
+
+    pub async fn steps(&self, batch: &str) -> Result<Vec<(u64, Vec<u8>)>> {
+        let sql = Sql::new("select position, payload from toolyard_steps where batch = $1").bind(batch);
+        self.database.fetch(&sql).await?.iter_mut().map(|row| Ok((row.take()?, row.take()?))).collect()
+    }
+
+    /// Asks whichever replica runs a batch to stop it.
+    pub async fn request_cancel(&self, batch: &str) -> Result<()> {
+        let sql =
+            Sql::new("update toolyard_batches set cancel_requested = 1 where id = $1 and plan is not null");
+        self.database.execute(&sql.bind(batch)).await?;
+        self.leases.cancel(batch);
+        Ok(())
+    }
+
+    /// Deletes up to `limit` batches that finished longer ago than the retention, and counts them.
+    pub(super) async fn expire_batches(&self, limit: u64) -> Result<u64> {
+        let retention = self.settings.retention.0;
+        let cutoff = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(retention);
+        let started_before = format!("b_{:012x}", cutoff.as_millis());
+        let sql = Sql::new(
+            "delete from toolyard_batches where id in (select id from toolyard_batches
+             where id < $1 and plan is null and due_at < {now} - $2 order by id limit $3)",
+        );
+        self.database.execute(&sql.bind(started_before.as_str()).bind(retention).bind(limit)).await
+    }
+}

@@ -1,0 +1,342 @@
+//! All that differs between Postgres and SQLite.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::TryStreamExt;
+use sqlx::postgres::{PgConnectOptions, PgRow};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteRow, SqliteSynchronous};
+use sqlx::{AssertSqlSafe, ConnectOptions, Postgres, Row as _, Sqlite, TypeInfo, ValueRef};
+use tokio::sync::{Mutex, OwnedMutexGuard};
+
+use super::sql::{Cell, Param, Row, Sql};
+use super::{Result, StorageError};
+use crate::pool::{self, Pool, Pooled};
+
+/// How long a statement, or the wait for a connection, may take before storage counts as down.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// A page of rows ends early once it holds this much.
+const PAGE_BYTES: usize = 16 << 20;
+const STATEMENT_CACHE: usize = 256;
+
+/// The words that a statement may use, as Postgres and SQLite spell them.
+const WORDS: [(&str, &str, &str); 4] = [
+    (
+        "{now}",
+        "(date_part('epoch', clock_timestamp()) * 1000)::bigint",
+        "cast(unixepoch('subsec') * 1000 as integer)",
+    ),
+    // Fixed for the whole statement, so that an index can serve it.
+    ("{today}", "(date_part('epoch', now()) * 1000)::bigint", "cast(unixepoch('subsec') * 1000 as integer)"),
+    (
+        "{numbers in $1}",
+        "(select jsonb_array_elements_text($1::jsonb)::bigint)",
+        "(select value from json_each($1))",
+    ),
+    ("{skip locked}", "for update skip locked", ""),
+];
+
+pub enum Database {
+    Postgres {
+        pool: Pool<Postgres>,
+        /// Ends the transaction of a replica that froze in the middle of it, and frees its locks.
+        idle_limit: Duration,
+    },
+    Sqlite {
+        pool: Pool<Sqlite>,
+        /// SQLite has one writer at a time. Queueing here is fair, where its own busy wait is not.
+        write_turn: Arc<Mutex<()>>,
+    },
+}
+
+pub enum Connection {
+    Postgres(Pooled<Postgres>),
+    Sqlite(Pooled<Sqlite>),
+}
+
+/// Dropped without an end, it closes its connection, which rolls it back.
+pub struct Transaction {
+    pub connection: Connection,
+    _write_turn: Option<OwnedMutexGuard<()>>,
+}
+
+async fn patiently<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(PATIENCE, work).await.unwrap_or(Err(StorageError::TimedOut))
+}
+
+impl Database {
+    pub fn open(url: &str, file: Option<&Path>, size: usize, lease: Duration) -> Result<Self, String> {
+        if let Some(file) = file {
+            if file.ends_with(":memory:") {
+                return Err("storage must outlive the process, so it cannot be SQLite's :memory:".to_owned());
+            }
+            let options = SqliteConnectOptions::new()
+                .filename(file)
+                .create_if_missing(true)
+                .journal_mode(SqliteJournalMode::Wal)
+                .synchronous(SqliteSynchronous::Full)
+                .statement_cache_capacity(STATEMENT_CACHE)
+                .disable_statement_logging();
+            return Ok(Self::Sqlite { pool: Pool::new(options, size.min(4)), write_turn: Arc::default() });
+        }
+        if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
+            return Err("the storage URL must start with postgres:// or sqlite://".to_owned());
+        }
+        let options: PgConnectOptions =
+            url.parse().map_err(|error| format!("the storage URL is not valid: {error}"))?;
+        let options = options.statement_cache_capacity(STATEMENT_CACHE).disable_statement_logging();
+        let idle_limit = (lease / 2).clamp(Duration::from_millis(500), Duration::from_secs(5));
+        Ok(Self::Postgres { pool: Pool::new(options, size), idle_limit })
+    }
+
+    pub fn usage(&self) -> (usize, usize) {
+        match self {
+            Self::Postgres { pool, .. } => pool.usage(),
+            Self::Sqlite { pool, .. } => pool.usage(),
+        }
+    }
+
+    async fn connect(&self) -> Result<Connection> {
+        Ok(match self {
+            Self::Postgres { pool, .. } => Connection::Postgres(pool.get().await?),
+            Self::Sqlite { pool, .. } => Connection::Sqlite(pool.get().await?),
+        })
+    }
+
+    /// Runs a first step on a connection, and once more on a new one if the pooled one was dead.
+    async fn with_live_connection<T, F>(&self, step: impl Fn(Connection) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        match (step(patiently(self.connect()).await?).await, self) {
+            (Err(StorageError::Database(error)), Self::Postgres { pool, .. })
+                if pool::is_disconnect(&error) =>
+            {
+                pool.clear();
+                step(patiently(self.connect()).await?).await
+            }
+            (result, _) => result,
+        }
+    }
+
+    /// Runs a statement that is safe to repeat.
+    pub async fn fetch(&self, sql: &Sql<'_>) -> Result<Vec<Row>> {
+        self.with_live_connection(|mut connection| async move {
+            let rows = connection.fetch(sql).await?;
+            connection.release();
+            Ok(rows)
+        })
+        .await
+    }
+
+    pub async fn fetch_one<T>(
+        &self,
+        sql: &Sql<'_>,
+        read: impl FnOnce(&mut Row) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.fetch(sql).await?.first_mut().map(read).transpose()
+    }
+
+    /// Visits rows as they arrive, until `visit` breaks.
+    pub async fn scan(&self, sql: &Sql<'_>, visit: impl FnMut(Row) -> Result<ControlFlow<()>>) -> Result<()> {
+        let mut connection = patiently(self.connect()).await?;
+        if connection.scan(sql, visit).await?.is_continue() {
+            connection.release();
+        }
+        Ok(())
+    }
+
+    /// Up to `limit` rows, fewer if they are large, and whether more follow. The statement must end in its order.
+    pub async fn page<T>(
+        &self,
+        sql: Sql<'_>,
+        limit: usize,
+        read: impl Fn(&mut Row) -> Result<T>,
+    ) -> Result<(Vec<T>, bool)> {
+        let sql = sql.rows("limit ?", [[limit.saturating_add(1).into()]]);
+        let (sql, read) = (&sql, &read);
+        self.with_live_connection(|mut connection| async move {
+            let (mut items, mut bytes, mut more) = (Vec::new(), 0, false);
+            let flow = connection.scan(sql, |mut row| {
+                more = items.len() == limit || bytes > PAGE_BYTES;
+                if !more {
+                    bytes += row.size();
+                    items.push(read(&mut row)?);
+                }
+                Ok(if more && items.len() < limit {
+                    ControlFlow::Break(())
+                } else {
+                    ControlFlow::Continue(())
+                })
+            });
+            if flow.await?.is_continue() {
+                connection.release();
+            }
+            Ok((items, more))
+        })
+        .await
+    }
+
+    /// Runs one write that is safe to repeat, and counts the rows that it changed.
+    pub async fn execute(&self, sql: &Sql<'_>) -> Result<u64> {
+        let mut transaction = self.begin(PATIENCE).await?;
+        let changed = transaction.connection.execute(sql).await?;
+        transaction.commit().await?;
+        Ok(changed)
+    }
+
+    /// Starts a transaction that gives up on a row's lock after `lock_wait`.
+    pub async fn begin(&self, lock_wait: Duration) -> Result<Transaction> {
+        let (begin, write_turn) = match self {
+            Self::Postgres { idle_limit, .. } => {
+                let (idle, lock) = (idle_limit.as_millis(), lock_wait.as_millis());
+                let limits = format!(
+                    "set local idle_in_transaction_session_timeout = {idle}; set local lock_timeout = {lock}"
+                );
+                (format!("begin isolation level read committed; {limits}"), None)
+            }
+            Self::Sqlite { write_turn, .. } => {
+                let turn = patiently(async { Ok(Arc::clone(write_turn).lock_owned().await) }).await?;
+                ("begin immediate".to_owned(), Some(turn))
+            }
+        };
+        let begin = begin.as_str();
+        let start =
+            |mut connection: Connection| async move { connection.command(begin).await.map(|()| connection) };
+        Ok(Transaction { connection: self.with_live_connection(start).await?, _write_turn: write_turn })
+    }
+
+    pub async fn begin_patiently(&self) -> Result<Transaction> {
+        self.begin(PATIENCE).await
+    }
+}
+
+impl Transaction {
+    pub async fn commit(mut self) -> Result<()> {
+        match self.connection.command("commit").await {
+            Ok(()) => Ok(self.connection.release()),
+            Err(StorageError::Database(error)) if !pool::is_disconnect(&error) => Err(error.into()),
+            Err(_) => Err(StorageError::InDoubt),
+        }
+    }
+
+    pub async fn rollback(mut self) {
+        if self.connection.command("rollback").await.is_ok() {
+            self.connection.release();
+        }
+    }
+}
+
+/// Evaluates `$body` with `$query` bound for, and `$executor` set to, whichever database this is.
+macro_rules! on_either {
+    ($connection:expr, $sql:expr, |$query:ident, $executor:ident, $read:ident| $body:expr) => {
+        match $connection {
+            Connection::Postgres(pooled) => on_either!(@on pooled, $sql, true, postgres_row, $query, $executor, $read, $body),
+            Connection::Sqlite(pooled) => on_either!(@on pooled, $sql, false, sqlite_row, $query, $executor, $read, $body),
+        }
+    };
+    (@on $pooled:ident, $sql:expr, $is_postgres:expr, $reader:ident, $query:ident, $executor:ident, $read:ident, $body:expr) => {{
+        let unbound = sqlx::query(AssertSqlSafe(in_dialect(&$sql.text, $is_postgres)));
+        let $query = $sql.params.iter().fold(unbound, |query, param| match *param {
+            Param::Int(number) => query.bind(number),
+            Param::Bytes(bytes) => query.bind(bytes),
+            Param::Text(text) => query.bind(text),
+        });
+        let ($executor, $read) = (&mut **$pooled, $reader);
+        $body
+    }};
+}
+
+impl Connection {
+    fn release(self) {
+        match self {
+            Self::Postgres(pooled) => pooled.release(),
+            Self::Sqlite(pooled) => pooled.release(),
+        }
+    }
+
+    async fn command(&mut self, text: &str) -> Result<()> {
+        let command = sqlx::raw_sql(AssertSqlSafe(text.to_owned()));
+        patiently(async {
+            match self {
+                Self::Postgres(pooled) => drop(command.execute(&mut **pooled).await?),
+                Self::Sqlite(pooled) => drop(command.execute(&mut **pooled).await?),
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn execute(&mut self, sql: &Sql<'_>) -> Result<u64> {
+        patiently(async {
+            Ok(on_either!(self, sql, |query, executor, _read| query.execute(executor).await?.rows_affected()))
+        })
+        .await
+    }
+
+    pub async fn fetch(&mut self, sql: &Sql<'_>) -> Result<Vec<Row>> {
+        patiently(async {
+            on_either!(self, sql, |query, executor, read| query
+                .fetch_all(executor)
+                .await?
+                .iter()
+                .map(read)
+                .collect())
+        })
+        .await
+    }
+
+    async fn scan(
+        &mut self,
+        sql: &Sql<'_>,
+        mut visit: impl FnMut(Row) -> Result<ControlFlow<()>>,
+    ) -> Result<ControlFlow<()>> {
+        patiently(async {
+            on_either!(self, sql, |query, executor, read| {
+                let mut rows = query.fetch(executor);
+                while let Some(row) = rows.try_next().await? {
+                    if visit(read(&row)?)?.is_break() {
+                        return Ok(ControlFlow::Break(()));
+                    }
+                }
+                Ok(ControlFlow::Continue(()))
+            })
+        })
+        .await
+    }
+}
+
+fn in_dialect(text: &str, is_postgres: bool) -> String {
+    let used = WORDS.iter().filter(|(word, ..)| text.contains(word));
+    let text = used.fold(text.to_owned(), |text, (word, postgres, sqlite)| {
+        text.replace(word, if is_postgres { postgres } else { sqlite })
+    });
+    // To SQLite `$1` is a name, which it looks up by walking all the others.
+    if is_postgres { text } else { text.replace('$', "?") }
+}
+
+fn postgres_row(row: &PgRow) -> Result<Row> {
+    let cell = |index| {
+        let value = row.try_get_raw(index)?;
+        Ok(match value.type_info().name() {
+            _ if value.is_null() => Cell::Null,
+            "INT8" | "INT4" => Cell::Int(row.try_get_unchecked(index)?),
+            _ => Cell::Bytes(row.try_get_unchecked(index)?),
+        })
+    };
+    (0..row.len()).map(cell).collect::<Result<_>>().map(Row::new)
+}
+
+fn sqlite_row(row: &SqliteRow) -> Result<Row> {
+    let cell = |index| {
+        let value = row.try_get_raw(index)?;
+        Ok(match value.type_info().name() {
+            _ if value.is_null() => Cell::Null,
+            "INTEGER" => Cell::Int(row.try_get_unchecked(index)?),
+            _ => Cell::Bytes(row.try_get_unchecked(index)?),
+        })
+    };
+    (0..row.len()).map(cell).collect::<Result<_>>().map(Row::new)
+}

@@ -1,0 +1,146 @@
+//! Threads, the ledger and the store, in Postgres or SQLite. Each query is written once, for both.
+
+mod batches;
+mod database;
+mod items;
+mod leases;
+mod migrate;
+mod once;
+pub mod payload;
+mod sql;
+mod threads;
+mod tools;
+mod windows;
+mod write;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub use batches::{BatchFilter, BatchRow, BatchStatus};
+pub use items::{ItemRow, NewItem};
+pub use leases::Lease;
+pub use once::{OnceClaim, OnceState};
+pub use threads::{MessageRow, ThreadRow};
+pub use write::{BatchChange, BatchWrite, Fence, NewBatch, ThreadWrite, Write};
+
+use self::database::Database;
+use crate::model::{CallError, ErrorCode, Refusal, RefusalCode};
+use crate::setting::{Period, Placed};
+
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct StorageSettings {
+    /// `postgres://...` or `sqlite://path`.
+    pub url: String,
+    pub max_connections: usize,
+    /// How long a dead replica keeps its threads from the others.
+    pub lease: Period,
+    /// How long a finished batch can be read and replayed.
+    pub retention: Period,
+}
+
+impl Default for StorageSettings {
+    fn default() -> Self {
+        Self {
+            url: "sqlite://data/toolyard.db".to_owned(),
+            max_connections: 16,
+            lease: Period::seconds(15),
+            retention: Period::seconds(7 * 24 * 3600),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StorageError {
+    #[error(transparent)]
+    Database(#[from] sqlx::Error),
+    #[error("the database did not answer in time")]
+    TimedOut,
+    #[error("the database did not say whether a commit succeeded")]
+    InDoubt,
+    #[error("stored data cannot be read: {0}")]
+    Unreadable(String),
+}
+
+pub type Result<T, E = StorageError> = std::result::Result<T, E>;
+
+impl From<StorageError> for Refusal {
+    fn from(error: StorageError) -> Self {
+        tracing::warn!(%error, "storage failed");
+        match error {
+            StorageError::Unreadable(_) => RefusalCode::Internal.because(format!("{error}.")),
+            _ => RefusalCode::StorageUnavailable.because("Storage is unavailable. Try again shortly."),
+        }
+    }
+}
+
+impl From<StorageError> for CallError {
+    fn from(error: StorageError) -> Self {
+        ErrorCode::Unavailable.error(Refusal::from(error).detail)
+    }
+}
+
+pub struct Storage {
+    settings: StorageSettings,
+    database: Arc<Database>,
+    file: Option<PathBuf>,
+    writer: write::Writer,
+    leases: Arc<leases::Leases>,
+}
+
+impl Storage {
+    /// Sets up the pools. Nothing connects until it is needed.
+    pub fn open(settings: &Placed<StorageSettings>) -> Result<Self, String> {
+        let file = crate::pool::sqlite_path(&settings.url).map(|path| settings.at.resolve(path));
+        let open =
+            |size| Database::open(&settings.url, file.as_deref(), size, settings.lease.0).map(Arc::new);
+        let database = open(settings.max_connections)?;
+        // Renewals have a connection of their own, so that load cannot make a live replica look dead.
+        let leases = leases::Leases::start(open(1)?, settings.lease.0);
+        let writer = write::Writer::start(&database);
+        Ok(Self { settings: settings.value.clone(), database, file, writer, leases })
+    }
+
+    pub fn settings(&self) -> &StorageSettings {
+        &self.settings
+    }
+
+    /// The database's file, where it is SQLite.
+    pub fn file(&self) -> Option<&Path> {
+        self.file.as_deref()
+    }
+
+    pub async fn ping(&self) -> Result<()> {
+        self.database.fetch(&sql::Sql::new("select 1 from toolyard_threads limit 1")).await.map(drop)
+    }
+
+    pub fn pool_usage(&self) -> (usize, usize) {
+        self.database.usage()
+    }
+
+    /// Deletes what has expired, in bites small enough not to hold up other writers.
+    pub async fn expire(&self) -> Result<()> {
+        const BITE: u64 = 2_000;
+        let expired = [
+            ("toolyard_once", "key"),
+            ("toolyard_windows", "key"),
+            ("toolyard_hits", "key, number"),
+            ("toolyard_items", "id"),
+        ];
+        let statements = expired.into_iter().map(|(table, key)| {
+            // The outer condition spares a row that was renewed after the inner query saw it.
+            sql::Sql::new(format!(
+                "delete from {table} where expires_at < {{now}} and ({key}) in
+                 (select {key} from {table} where expires_at < {{today}} limit $1)"
+            ))
+        });
+        for statement in statements.map(|sql| sql.bind(BITE)) {
+            while self.database.execute(&statement).await? == BITE {}
+        }
+        while self.expire_batches(BITE).await? == BITE {}
+        Ok(())
+    }
+}

@@ -1,0 +1,82 @@
+//! Keys that allow one effect each.
+
+use std::time::Duration;
+
+use super::sql::Sql;
+use super::{Result, Storage};
+use crate::model::Key;
+
+/// One call's bid for a key.
+pub struct OnceClaim {
+    pub key: Key,
+    pub batch: String,
+    /// The same for this call in every run of its batch.
+    pub holder: Key,
+    pub keep_for: Duration,
+}
+
+pub enum OnceState {
+    /// The key is this call's, and nothing has been done under it.
+    Claimed,
+    /// Another call is working under it now.
+    Busy,
+    /// An effect was started, and its end was never recorded.
+    Unknown,
+    Done {
+        outcome: Vec<u8>,
+        by_this_call: bool,
+    },
+}
+
+const HOLDER_IS_ALIVE: &str = "exists (select 1 from toolyard_batches b where b.id = o.batch and b.status = 'running' and b.due_at > {now})";
+
+impl Storage {
+    pub async fn claim_once(&self, claim: &OnceClaim) -> Result<OnceState> {
+        // A holder that died before it started leaves the key free.
+        let take = Sql::new(format!(
+            "insert into toolyard_once as o (key, batch, holder, started, expires_at) values ($1, $2, $3, 0, {{now}} + $4)
+             on conflict (key) do update set
+               batch = excluded.batch, holder = excluded.holder, started = 0, outcome = null, expires_at = excluded.expires_at
+             where (o.started = 0 and o.outcome is null and (o.holder = excluded.holder or not {HOLDER_IS_ALIVE}))
+                or (o.expires_at < {{now}} and (o.outcome is not null or not {HOLDER_IS_ALIVE}))"
+        ));
+        // Until its outcome is known, a key outlives any batch, however short its `for`.
+        let until_settled = claim.keep_for.max(Duration::from_secs(3600));
+        let take = take.bind(&claim.key).bind(claim.batch.as_str()).bind(&claim.holder).bind(until_settled);
+        if self.database.execute(&take).await? > 0 {
+            return Ok(OnceState::Claimed);
+        }
+        let look = format!(
+            "select holder, outcome, case when {HOLDER_IS_ALIVE} then 1 else 0 end from toolyard_once o where key = $1"
+        );
+        let look = Sql::new(look).bind(&claim.key);
+        let state = self.database.fetch_one(&look, |row| {
+            let by_this_call = row.take::<Key>()? == claim.holder;
+            Ok(match (row.take()?, row.take()?) {
+                (Some(outcome), _) => OnceState::Done { outcome, by_this_call },
+                (None, true) if !by_this_call => OnceState::Busy,
+                (None, _) => OnceState::Unknown,
+            })
+        });
+        Ok(state.await?.unwrap_or(OnceState::Busy))
+    }
+
+    /// Notes that the effect is about to start. `false` means that the key was lost during a pause.
+    pub async fn start_once(&self, claim: &OnceClaim) -> Result<bool> {
+        let sql = Sql::new("update toolyard_once set started = 1 where key = $1 and holder = $2");
+        Ok(self.database.execute(&sql.bind(&claim.key).bind(&claim.holder)).await? > 0)
+    }
+
+    /// Keeps the outcome for repeats, or with `None` frees the key.
+    pub async fn settle_once(&self, claim: &OnceClaim, outcome: Option<&[u8]>) -> Result<()> {
+        let sql = match outcome {
+            Some(_) => {
+                "update toolyard_once set outcome = $3, expires_at = {now} + $4 where key = $1 and holder = $2"
+            }
+            None => "delete from toolyard_once where key = $1 and holder = $2",
+        };
+        let sql = Sql::new(sql).bind(&claim.key).bind(&claim.holder);
+        let sql = if outcome.is_some() { sql.bind(outcome).bind(claim.keep_for) } else { sql };
+        self.database.execute(&sql).await.map(drop)
+    }
+}

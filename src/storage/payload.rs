@@ -1,0 +1,29 @@
+//! Stored payloads: one byte for the format's version, then JSON.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Result, StorageError};
+use crate::json;
+
+const VERSION: u8 = 1;
+
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    wrap(&json::to_vec(value))
+}
+
+pub fn decode<T: DeserializeOwned>(payload: &[u8]) -> Result<T> {
+    json::parse_trusted(unwrap(payload)?).map_err(|error| StorageError::Unreadable(error.to_string()))
+}
+
+/// For JSON that must come back byte for byte.
+pub fn wrap(json: &[u8]) -> Vec<u8> {
+    [&[VERSION], json].concat()
+}
+
+pub fn unwrap(payload: &[u8]) -> Result<&[u8]> {
+    match payload {
+        [VERSION, json @ ..] => Ok(json),
+        _ => Err(StorageError::Unreadable("it was written by a later release of Toolyard".to_owned())),
+    }
+}

@@ -1,0 +1,132 @@
+use super::sql::{Row, Sql};
+use super::{Fence, Result, Storage};
+use crate::model::Key;
+
+pub struct ThreadRow {
+    pub id: String,
+    pub fence: Fence,
+    pub version: u64,
+    /// The batch that holds the thread, running or waiting.
+    pub open_batch: Option<String>,
+    /// `None` until something has been committed.
+    pub head: Option<Vec<u8>>,
+    pub state: Option<Vec<u8>>,
+    pub created_at: i64,
+    pub updated_at: i64,
+}
+
+impl ThreadRow {
+    pub fn absent(id: &str) -> Self {
+        Self {
+            id: id.to_owned(),
+            fence: Fence::NONE,
+            version: 0,
+            open_batch: None,
+            head: None,
+            state: None,
+            created_at: 0,
+            updated_at: 0,
+        }
+    }
+}
+
+pub struct MessageRow {
+    pub position: u64,
+    /// The key of the id that the message came with.
+    pub id: Option<Key>,
+    pub payload: Vec<u8>,
+}
+
+pub struct VersionRow {
+    pub version: u64,
+    pub payload: Vec<u8>,
+    pub created_at: i64,
+}
+
+const SELECT_THREADS: &str =
+    "select id, fence, version, open_batch, head, state, created_at, updated_at from toolyard_threads";
+const SELECT_MESSAGES: &str = "select position, id, payload from toolyard_messages where thread = $1";
+
+fn thread_row(row: &mut Row) -> Result<ThreadRow> {
+    Ok(ThreadRow {
+        id: row.take()?,
+        fence: Fence(row.take()?),
+        version: row.take()?,
+        open_batch: row.take()?,
+        head: row.take()?,
+        state: row.take()?,
+        created_at: row.take()?,
+        updated_at: row.take()?,
+    })
+}
+
+fn message_row(row: &mut Row) -> Result<MessageRow> {
+    Ok(MessageRow { position: row.take()?, id: row.take()?, payload: row.take()? })
+}
+
+impl Storage {
+    pub async fn thread(&self, key: &Key) -> Result<Option<ThreadRow>> {
+        self.database.fetch_one(&Sql::new(SELECT_THREADS).then(" where key = $1").bind(key), thread_row).await
+    }
+
+    /// A page of a space's threads, in the order of their ids.
+    pub async fn threads(&self, space: &Key, after: &str, limit: usize) -> Result<(Vec<ThreadRow>, bool)> {
+        let sql = Sql::new(SELECT_THREADS).then(
+            " where space = $1 and id > $2 and (head is not null or open_batch is not null) order by id",
+        );
+        self.database.page(sql.bind(space).bind(after.as_bytes()), limit, thread_row).await
+    }
+
+    /// A page of the messages whose positions are in this range.
+    pub async fn messages(
+        &self,
+        thread: &Key,
+        range: std::ops::Range<u64>,
+        limit: usize,
+    ) -> Result<(Vec<MessageRow>, bool)> {
+        let sql = Sql::new(SELECT_MESSAGES).then(" and position >= $2 and position < $3 order by position");
+        self.database.page(sql.bind(thread).bind(range.start).bind(range.end), limit, message_row).await
+    }
+
+    /// The newest messages, oldest first.
+    pub async fn last_messages(&self, thread: &Key, count: usize) -> Result<Vec<MessageRow>> {
+        let sql = Sql::new(SELECT_MESSAGES).then(" order by position desc limit $2").bind(thread).bind(count);
+        self.database.fetch(&sql).await?.iter_mut().rev().map(message_row).collect()
+    }
+
+    pub async fn has_message(&self, id: &Key) -> Result<bool> {
+        let sql = Sql::new("select 1 from toolyard_messages where id = $1 limit 1").bind(id);
+        Ok(!self.database.fetch(&sql).await?.is_empty())
+    }
+
+    /// A page of a thread's history, from just after a version.
+    pub async fn versions(&self, thread: &Key, after: u64, limit: usize) -> Result<(Vec<VersionRow>, bool)> {
+        let sql = Sql::new(
+            "select version, payload, created_at from toolyard_versions where thread = $1 and version > $2 order by version",
+        );
+        let read = |row: &mut Row| {
+            Ok(VersionRow { version: row.take()?, payload: row.take()?, created_at: row.take()? })
+        };
+        self.database.page(sql.bind(thread).bind(after), limit, read).await
+    }
+
+    /// Erases a thread and all that belongs to it, unless its fence has changed.
+    pub async fn delete_thread(&self, key: &Key, expected: Fence) -> Result<bool> {
+        let mut transaction = self.database.begin_patiently().await?;
+        let thread =
+            Sql::new("delete from toolyard_threads where key = $1 and fence = $2").bind(key).bind(expected.0);
+        if transaction.connection.execute(&thread).await? == 0 {
+            transaction.rollback().await;
+            return Ok(false);
+        }
+        for statement in [
+            "delete from toolyard_messages where thread = $1",
+            "delete from toolyard_versions where thread = $1",
+            "delete from toolyard_steps where batch in (select id from toolyard_batches where thread = $1)",
+            "delete from toolyard_batches where thread = $1",
+        ] {
+            transaction.connection.execute(&Sql::new(statement).bind(key)).await?;
+        }
+        transaction.commit().await.map(|()| true)
+    }
+}

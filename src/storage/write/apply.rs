@@ -1,0 +1,187 @@
+//! The statements behind a group of writes.
+
+use std::collections::HashSet;
+
+use super::{BatchChange, BatchWrite, ThreadWrite, Write};
+use crate::model::Key;
+use crate::storage::Result;
+use crate::storage::database::{Connection, Transaction};
+use crate::storage::sql::{Param, Sql};
+
+/// Bounds how many shapes of statement each connection has to keep prepared.
+const ROWS_PER_STATEMENT: usize = 48;
+
+/// Commits every write, or else none and gives the indexes of those that were stale.
+pub async fn all_or_none(mut transaction: Transaction, writes: &[&Write]) -> Result<Vec<usize>> {
+    let connection = &mut transaction.connection;
+    let mut stale = write_threads(connection, writes).await?;
+    if stale.is_empty() {
+        stale = write_batches(connection, writes).await?;
+    }
+    if stale.is_empty() {
+        let threads: Vec<_> = writes.iter().filter_map(|write| write.thread.as_ref()).collect();
+        write_transcripts(connection, &threads).await?;
+        transaction.commit().await?;
+    } else {
+        transaction.rollback().await;
+    }
+    Ok(stale)
+}
+
+/// An upsert always finds its rows by the index, whatever the planner believes of the table's size.
+async fn write_threads(connection: &mut Connection, writes: &[&Write]) -> Result<Vec<usize>> {
+    let mut threads: Vec<_> = (writes.iter().enumerate())
+        .filter_map(|(index, write)| Some((index, write.fence, write.thread.as_ref()?)))
+        .collect();
+    // One order of locking on every replica rules out deadlocks. Of two writes to one thread, the second is stale.
+    threads.sort_by_key(|(_, _, thread)| thread.key);
+    let repeated: Vec<_> =
+        threads.windows(2).filter(|pair| pair[0].2.key == pair[1].2.key).map(|pair| pair[1].0).collect();
+    if threads.is_empty() || !repeated.is_empty() {
+        return Ok(repeated);
+    }
+    let rows = threads.iter().map(|(_, fence, thread)| {
+        [
+            (&thread.key).into(),
+            (&thread.space).into(),
+            thread.id.as_bytes().into(),
+            fence.0.into(),
+            thread.expected.0.into(),
+            thread.version.into(),
+            thread.open_batch.as_deref().into(),
+            thread.head.as_ref().into(),
+            thread.state.as_ref().into(),
+        ]
+    });
+    let upsert = Sql::new(
+        "insert into toolyard_threads as t
+         (key, space, id, fence, expected_fence, version, open_batch, head, state, created_at, updated_at) values",
+    )
+    .rows("(?, ?, ?, ?, ?, ?, ?, ?, ?, {now}, {now})", rows)
+    .then(
+        " on conflict (key) do update set
+            fence = excluded.fence, version = excluded.version, open_batch = excluded.open_batch,
+            head = coalesce(excluded.head, t.head), state = coalesce(excluded.state, t.state),
+            updated_at = excluded.updated_at
+          where t.fence = excluded.expected_fence
+          returning key, expected_fence",
+    );
+    let mut written = HashSet::new();
+    for mut row in connection.fetch(&upsert).await? {
+        // A row that was inserted where one was expected belongs to a deleted thread.
+        if let (key, 0) = (row.take::<Key>()?, row.take::<i64>()?) {
+            written.insert(key);
+        }
+    }
+    Ok(threads
+        .iter()
+        .filter(|(_, _, thread)| !written.contains(&thread.key))
+        .map(|(index, ..)| *index)
+        .collect())
+}
+
+async fn write_batches(connection: &mut Connection, writes: &[&Write]) -> Result<Vec<usize>> {
+    let mut batches: Vec<_> = (writes.iter().enumerate())
+        .filter_map(|(index, write)| Some((index, write.fence.0, write.batch.as_ref()?)))
+        .collect();
+    batches.sort_by_key(|(_, _, batch)| &batch.id);
+
+    let (mut stale, mut inserts, mut steps, mut finished) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    for (index, fence, BatchWrite { id, change }) in batches {
+        let id = id.as_str();
+        let fenced = match change {
+            BatchChange::Insert(new) => {
+                inserts.push((index, id, fence, new));
+                continue;
+            }
+            BatchChange::Step { position, payload } => {
+                steps.push([id.into(), (*position).into(), payload.into()]);
+                // The lock keeps a takeover from reading the steps before this one is among them.
+                Sql::new("update toolyard_batches set fence = fence where id = $1 and fence = $2")
+                    .bind(id)
+                    .bind(fence)
+            }
+            BatchChange::Update { expected, status, due_in, answer, steps: changed } => {
+                steps.extend(
+                    changed.iter().map(|(position, payload)| [id.into(), (*position).into(), payload.into()]),
+                );
+                finished.extend(status.is_finished().then_some(id));
+                Sql::new(
+                    "update toolyard_batches set fence = $3, status = $4, due_at = {now} + $5, answer = $6,
+                       plan = case when $4 in ('running', 'waiting') then plan end
+                     where id = $1 and fence = $2",
+                )
+                .bind(id)
+                .bind(expected.0)
+                .bind(fence)
+                .bind(status.as_str())
+                .bind(*due_in)
+                .bind(answer)
+            }
+        };
+        if connection.execute(&fenced).await? == 0 {
+            stale.push(index);
+        }
+    }
+    for step in steps {
+        let upsert = Sql::new("insert into toolyard_steps (batch, position, payload) values")
+            .rows("(?, ?, ?)", [step])
+            .then(" on conflict (batch, position) do update set payload = excluded.payload");
+        connection.execute(&upsert).await?;
+    }
+    for id in finished {
+        connection.execute(&Sql::new("delete from toolyard_steps where batch = $1").bind(id)).await?;
+    }
+    if !inserts.is_empty() {
+        let rows = inserts.iter().map(|(_, id, fence, new)| {
+            [
+                (*id).into(),
+                (&new.space).into(),
+                new.thread.as_ref().into(),
+                new.idempotency_key.as_ref().into(),
+                new.fingerprint.as_ref().into(),
+                (*fence).into(),
+                new.status.as_str().into(),
+                new.due_in.into(),
+                new.plan.as_ref().into(),
+                (&new.answer).into(),
+            ]
+        });
+        let insert = Sql::new(
+            "insert into toolyard_batches
+             (id, space, thread, idempotency_key, fingerprint, fence, status, due_at, cancel_requested, plan, answer) values",
+        )
+        .rows("(?, ?, ?, ?, ?, ?, ?, {now} + ?, 0, ?, ?)", rows)
+        .then(" on conflict do nothing returning id");
+        let written: HashSet<String> =
+            connection.fetch(&insert).await?.iter_mut().map(|row| row.take()).collect::<Result<_>>()?;
+        stale.extend(inserts.iter().filter(|(_, id, ..)| !written.contains(*id)).map(|(index, ..)| *index));
+    }
+    Ok(stale)
+}
+
+async fn write_transcripts(connection: &mut Connection, threads: &[&ThreadWrite]) -> Result<()> {
+    let (mut messages, mut versions) = (Vec::<[Param; 4]>::new(), Vec::<[Param; 3]>::new());
+    for thread in threads {
+        let key = Param::from(&thread.key);
+        if !thread.removed.is_empty() {
+            let positions = crate::json::to_string(&thread.removed);
+            let delete =
+                Sql::new("delete from toolyard_messages where thread = $2 and position in {numbers in $1}");
+            connection.execute(&delete.bind(positions.as_str()).bind(key)).await?;
+        }
+        messages.extend(
+            thread.added.iter().map(|m| [key, m.position.into(), m.id.as_ref().into(), (&m.payload).into()]),
+        );
+        versions.extend(thread.history.iter().map(|payload| [key, thread.version.into(), payload.into()]));
+    }
+    for rows in messages.chunks(ROWS_PER_STATEMENT) {
+        let insert = Sql::new("insert into toolyard_messages (thread, position, id, payload) values");
+        connection.execute(&insert.rows("(?, ?, ?, ?)", rows.iter().copied())).await?;
+    }
+    if !versions.is_empty() {
+        let insert = Sql::new("insert into toolyard_versions (thread, version, payload, created_at) values");
+        connection.execute(&insert.rows("(?, ?, ?, {now})", versions)).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,194 @@
+//! The one way that threads and batches change: all at once, and only if nobody else changed them first.
+//!
+//! Writes that arrive together share a transaction, and so its round trips and its fsync.
+
+mod apply;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Mutex, mpsc, oneshot};
+
+use super::database::Database;
+use super::{BatchStatus, MessageRow, Result, Storage, StorageError};
+use crate::model::Key;
+
+const GROUP_SIZE: usize = 32;
+const QUEUE_LENGTH: usize = 4096;
+/// A group does not wait long for one row's lock: its writes then go on one by one.
+const GROUP_LOCK_WAIT: Duration = Duration::from_millis(200);
+const PAUSES_BETWEEN_ATTEMPTS: [Duration; 3] =
+    [Duration::from_millis(50), Duration::from_millis(250), Duration::from_millis(700)];
+
+/// A random token that a row gets anew with each write. Whoever holds an old one can no longer write,
+/// even to a thread that was deleted and made again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Fence(pub(super) i64);
+
+impl Fence {
+    /// That of a row which does not exist.
+    pub const NONE: Self = Self(0);
+
+    pub fn fresh() -> Self {
+        Self(uuid::Uuid::now_v7().as_u64_pair().1.cast_signed() | 1)
+    }
+}
+
+pub struct Write {
+    /// What the rows' fences become.
+    pub fence: Fence,
+    pub thread: Option<ThreadWrite>,
+    pub batch: Option<BatchWrite>,
+}
+
+pub struct ThreadWrite {
+    pub key: Key,
+    pub space: Key,
+    pub id: String,
+    pub expected: Fence,
+    pub version: u64,
+    pub open_batch: Option<String>,
+    /// `None` leaves it as it is, and so for `state`.
+    pub head: Option<Vec<u8>>,
+    pub state: Option<Vec<u8>>,
+    /// The history entry of `version`, if that is new.
+    pub history: Option<Vec<u8>>,
+    /// Positions of messages that go, or that `added` fills again.
+    pub removed: Vec<u64>,
+    pub added: Vec<MessageRow>,
+}
+
+pub struct BatchWrite {
+    pub id: String,
+    pub change: BatchChange,
+}
+
+pub enum BatchChange {
+    Insert(NewBatch),
+    Update {
+        expected: Fence,
+        status: BatchStatus,
+        due_in: Duration,
+        answer: Vec<u8>,
+        steps: Vec<(usize, Vec<u8>)>,
+    },
+    /// Notes how far one call has come. The fence stays, as siblings write theirs at the same time.
+    Step {
+        position: usize,
+        payload: Vec<u8>,
+    },
+}
+
+pub struct NewBatch {
+    pub space: Key,
+    pub thread: Option<Key>,
+    pub idempotency_key: Option<Key>,
+    pub fingerprint: Option<Key>,
+    pub status: BatchStatus,
+    pub due_in: Duration,
+    pub plan: Option<Vec<u8>>,
+    pub answer: Vec<u8>,
+}
+
+enum Verdict {
+    Applied,
+    Stale,
+    /// The group failed, perhaps over another of its writes.
+    TryAlone {
+        in_doubt: bool,
+    },
+}
+
+type Queued = (Arc<Write>, oneshot::Sender<Verdict>);
+
+pub(super) struct Writer(mpsc::Sender<Queued>);
+
+impl Writer {
+    pub fn start(database: &Arc<Database>) -> Self {
+        let (sender, receiver) = mpsc::channel(QUEUE_LENGTH);
+        let receiver = Arc::new(Mutex::new(receiver));
+        // On Postgres a second group is prepared while the first waits for its fsync.
+        let committers = if matches!(**database, Database::Postgres { .. }) { 2 } else { 1 };
+        for _ in 0..committers {
+            tokio::spawn(commit_groups(Arc::clone(database), Arc::clone(&receiver)));
+        }
+        Self(sender)
+    }
+}
+
+async fn commit_groups(database: Arc<Database>, queue: Arc<Mutex<mpsc::Receiver<Queued>>>) {
+    loop {
+        let mut group = Vec::new();
+        if queue.lock().await.recv_many(&mut group, GROUP_SIZE).await == 0 {
+            return;
+        }
+        while !group.is_empty() {
+            let writes: Vec<_> = group.iter().map(|(write, _)| &**write).collect();
+            let attempt =
+                async { apply::all_or_none(database.begin(GROUP_LOCK_WAIT).await?, &writes).await }.await;
+            let verdict = |index| match &attempt {
+                Ok(stale) if stale.is_empty() => Some(Verdict::Applied),
+                Ok(stale) => stale.contains(&index).then_some(Verdict::Stale),
+                Err(error) => Some(Verdict::TryAlone { in_doubt: matches!(error, StorageError::InDoubt) }),
+            };
+            for (index, (write, waiter)) in std::mem::take(&mut group).into_iter().enumerate() {
+                match verdict(index) {
+                    Some(verdict) => drop(waiter.send(verdict)),
+                    None => group.push((write, waiter)),
+                }
+            }
+            // Behind a database that hangs, each group would wait out its own timeout in turn.
+            if let (Err(StorageError::TimedOut), Ok(mut queue)) = (&attempt, queue.try_lock()) {
+                std::iter::from_fn(|| queue.try_recv().ok()).for_each(drop);
+            }
+        }
+    }
+}
+
+impl Storage {
+    /// Applies a write durably. `false` means that a fence was stale or a key taken, and nothing changed.
+    pub async fn write(&self, write: Write) -> Result<bool> {
+        let write = Arc::new(write);
+        let (waiter, verdict) = oneshot::channel();
+        self.writer.0.send((Arc::clone(&write), waiter)).await.map_err(|_| StorageError::TimedOut)?;
+        match verdict.await.map_err(|_| StorageError::TimedOut)? {
+            Verdict::Applied => Ok(true),
+            Verdict::Stale => Ok(false),
+            Verdict::TryAlone { in_doubt } => Box::pin(self.write_alone(&write, in_doubt)).await,
+        }
+    }
+
+    /// Repeating is safe: had an earlier attempt landed, its own new fence would stop this one.
+    async fn write_alone(&self, write: &Write, mut in_doubt: bool) -> Result<bool> {
+        let mut pauses = PAUSES_BETWEEN_ATTEMPTS.into_iter();
+        loop {
+            let error =
+                match async { apply::all_or_none(self.database.begin_patiently().await?, &[write]).await }
+                    .await
+                {
+                    Ok(stale) if stale.is_empty() => return Ok(true),
+                    Ok(_) if in_doubt => return self.has_landed(write).await,
+                    Ok(_) => return Ok(false),
+                    Err(error) => error,
+                };
+            in_doubt |= matches!(error, StorageError::InDoubt);
+            match pauses.next() {
+                Some(pause) if !matches!(error, StorageError::TimedOut) => tokio::time::sleep(pause).await,
+                _ => return Err(error),
+            }
+        }
+    }
+
+    async fn has_landed(&self, write: &Write) -> Result<bool> {
+        match (&write.batch, &write.thread) {
+            (Some(batch), _) => Ok(self.batch(&batch.id).await?.is_some_and(|row| row.fence == write.fence)),
+            (None, Some(thread))
+                if self.thread(&thread.key).await?.is_some_and(|row| row.fence == write.fence) =>
+            {
+                Ok(true)
+            }
+            // A later write may have replaced this one's fence, so nothing can be said.
+            (None, _) => Err(StorageError::InDoubt),
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Logs, the audit line, metrics and traces. None of them ever holds arguments, results or context.
+
+mod logs;
+mod traces;
+
+use std::time::Duration;
+
+use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusHandle};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub use logs::{LogFormat, flush_logs, start_logs};
+pub use traces::{Span, Traces};
+
+use crate::model::{Facts, Outcome};
+
+#[derive(Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct TelemetrySettings {
+    /// Which lines are logged, as in `info` or `warn,toolyard::audit=info`. `RUST_LOG` wins over it.
+    pub log: Option<String>,
+    /// JSON unless standard error is a terminal.
+    pub log_format: Option<LogFormat>,
+    /// Where an OTLP/HTTP collector listens. `OTEL_EXPORTER_OTLP_ENDPOINT` does the same.
+    pub otlp_endpoint: Option<String>,
+}
+
+pub fn start_metrics() -> Result<PrometheusHandle, metrics_exporter_prometheus::BuildError> {
+    const SECONDS: [f64; 13] =
+        [0.0005, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0, 120.0];
+    const CALLS: [f64; 9] = [1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0, 256.0];
+    PrometheusBuilder::new()
+        .set_buckets(&SECONDS)?
+        .set_buckets_for_metric(Matcher::Full("toolyard_batch_calls".to_owned()), &CALLS)?
+        .install_recorder()
+}
+
+/// Writes a call's audit line and counts it. `tool` is `None` for a name that the model made up.
+pub fn call_finished(
+    facts: &Facts,
+    call_id: &str,
+    tool: Option<&str>,
+    depth: usize,
+    outcome: &Outcome,
+    took: Duration,
+) {
+    let outcome = outcome.as_ref().map_or_else(|error| error.code.as_str(), |_| "success");
+    let tool = tool.unwrap_or("(unknown)");
+    tracing::info!(
+        target: "toolyard::audit",
+        request_id = facts.request_id,
+        batch = facts.batch_id,
+        tenant = facts.caller.space.tenant,
+        caller = facts.caller.name,
+        user = facts.caller.space.user,
+        thread = facts.thread_id,
+        call = &*crate::text::excerpt(call_id, 100),
+        tool,
+        depth,
+        outcome,
+        duration_us = took.as_micros() as u64,
+        "call",
+    );
+    let tool = metrics::SharedString::from(tool.to_owned());
+    metrics::histogram!("toolyard_call_duration_seconds", "tool" => tool.clone()).record(took);
+    metrics::counter!("toolyard_calls_total", "tool" => tool, "outcome" => outcome).increment(1);
+}

@@ -1,0 +1,252 @@
+//! MiniJinja templates and expressions, compiled when the config is read.
+
+mod convert;
+mod scope;
+mod tree;
+
+use std::borrow::Cow;
+use std::sync::{Arc, LazyLock};
+
+use minijinja::syntax::SyntaxConfig;
+use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
+
+pub use scope::Scope;
+pub use tree::Template;
+
+use crate::model::{CallError, ErrorCode};
+
+/// Enough for any template that formats a result; a runaway loop stops within milliseconds.
+const FUEL: u64 = 2_000_000;
+
+/// Everything but RFC 3986's unreserved characters.
+pub const URL_COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_auto_escape_callback(|_| AutoEscape::None);
+    environment.set_fuel(Some(FUEL));
+    // Debug info would print the values in scope, secrets among them, with every error.
+    environment.set_debug(false);
+    if let Ok(syntax) = SyntaxConfig::builder().keep_trailing_newline(true).build() {
+        environment.set_syntax(syntax);
+    }
+    environment.set_formatter(|out, _, value| Ok(out.write_str(&convert::to_text(value)?)?));
+    environment.add_filter("string", |value: &minijinja::Value| convert::to_text(value));
+    environment.add_filter("tojson", convert::to_json_text);
+    environment
+});
+
+/// A template that could not be rendered.
+#[derive(Debug, thiserror::Error)]
+pub enum RenderError {
+    #[error("`{0}` is undefined")]
+    Undefined(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<RenderError> for CallError {
+    fn from(error: RenderError) -> Self {
+        match &error {
+            RenderError::Undefined(name) if name.starts_with("context.") => {
+                ErrorCode::Denied.error(format!("This tool needs `{name}`, which the caller did not supply."))
+            }
+            RenderError::Undefined(name) if name.starts_with("thread.") => {
+                ErrorCode::Denied.error("This tool can only be used on a thread.")
+            }
+            _ => ErrorCode::ToolError
+                .error(format!("The tool's template failed: {error}."))
+                .typed("TemplateError"),
+        }
+    }
+}
+
+/// A bare expression, as under `when`, `that` and `expr`.
+#[derive(Clone)]
+pub struct Expression(Arc<Compiled<minijinja::Expression<'static, 'static>>>);
+
+/// A template whose value is always text.
+#[derive(Clone)]
+pub struct Text(Arc<Compiled<Environment<'static>>>);
+
+struct Compiled<T> {
+    program: T,
+    source: String,
+    /// The dotted names that it reads, such as `args.id`.
+    reads: Vec<String>,
+}
+
+impl<T> Compiled<T> {
+    fn new(program: T, source: &str, reads: impl IntoIterator<Item = String>) -> Arc<Self> {
+        let mut reads: Vec<_> = reads.into_iter().collect();
+        reads.sort();
+        Arc::new(Self { program, source: source.to_owned(), reads })
+    }
+
+    fn run<R>(
+        &self,
+        scope: &Scope,
+        run: impl FnOnce(&T, minijinja::Value) -> Result<R, minijinja::Error>,
+    ) -> Result<R, RenderError> {
+        let variables = scope.variables(&self.reads);
+        run(&self.program, variables.clone()).map_err(|error| {
+            if error.kind() != ErrorKind::UndefinedError {
+                return RenderError::Failed(describe(&error));
+            }
+            let is_missing = |name: &&String| {
+                let found =
+                    name.split('.').try_fold(variables.clone(), |value, step| value.get_attr(step).ok());
+                found.is_none_or(|value| value.is_undefined())
+            };
+            let culprit = self.reads.iter().filter(is_missing).min_by_key(|name| self.has_default(name));
+            RenderError::Undefined(culprit.cloned().unwrap_or_else(|| self.source.trim().to_owned()))
+        })
+    }
+
+    fn has_default(&self, name: &str) -> bool {
+        let after = self.source.split_once(name).map_or("", |(_, after)| after);
+        after.trim_start_matches([' ', '|']).starts_with("default")
+    }
+}
+
+fn describe(error: &minijinja::Error) -> String {
+    match error.detail() {
+        Some(detail) => format!("{}: {detail}", error.kind()),
+        None => error.kind().to_string(),
+    }
+}
+
+impl Expression {
+    pub fn compile(source: &str) -> Result<Self, String> {
+        let program = ENVIRONMENT.compile_expression_owned(source.to_owned()).map_err(|error| {
+            let hint =
+                if source.contains("{{") { ". This key takes a bare expression, without {{ }}" } else { "" };
+            format!("{}{hint}", describe(&error))
+        })?;
+        let reads = program.undeclared_variables(true);
+        Ok(Self(Compiled::new(program, source, reads)))
+    }
+
+    pub fn evaluate(&self, scope: &Scope) -> Result<Value, RenderError> {
+        self.0.run(scope, |program, variables| convert::to_json(&program.eval(variables)?))
+    }
+
+    pub fn holds(&self, scope: &Scope) -> Result<bool, RenderError> {
+        self.0
+            .run(scope, |program, variables| convert::defined(&program.eval(variables)?).map(|v| v.is_true()))
+    }
+}
+
+impl Text {
+    const NAME: &str = "template";
+
+    pub fn compile(source: &str) -> Result<Self, String> {
+        Self::compile_in(ENVIRONMENT.clone(), source)
+    }
+
+    /// A template for a URL's path: each value is percent-encoded, unless marked `safe`.
+    pub fn compile_path(source: &str) -> Result<Self, String> {
+        let mut environment = ENVIRONMENT.clone();
+        environment.set_formatter(|out, _, value| {
+            let text = convert::to_text(value)?;
+            let escaped = utf8_percent_encode(&text, URL_COMPONENT);
+            Ok(if value.is_safe() { out.write_str(&text) } else { write!(out, "{escaped}") }?)
+        });
+        Self::compile_in(environment, source)
+    }
+
+    fn compile_in(mut environment: Environment<'static>, source: &str) -> Result<Self, String> {
+        environment.add_template_owned(Self::NAME, source.to_owned()).map_err(|error| describe(&error))?;
+        let reads = environment
+            .get_template(Self::NAME)
+            .map_err(|error| describe(&error))?
+            .undeclared_variables(true);
+        Ok(Self(Compiled::new(environment, source, reads)))
+    }
+
+    pub fn source(&self) -> &str {
+        &self.0.source
+    }
+
+    pub fn render(&self, scope: &Scope) -> Result<String, RenderError> {
+        self.0.run(scope, |environment, variables| environment.get_template(Self::NAME)?.render(variables))
+    }
+}
+
+macro_rules! compiled_from_a_string {
+    ($($type:ident),*) => {$(
+        impl<'de> Deserialize<'de> for $type {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                Self::compile(&String::deserialize(deserializer)?).map_err(de::Error::custom)
+            }
+        }
+
+        impl JsonSchema for $type {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!({"type": "string"})
+            }
+        }
+    )*};
+}
+
+compiled_from_a_string!(Expression, Text);
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::json;
+    use crate::model::{Facts, Principal};
+
+    fn render(template: Value, args: Value) -> Result<Value, CallError> {
+        let [state, context] = [json!({"n": 2}), json!({"plan": "pro"})].map(json::into_object);
+        let facts = Facts { state, context, ..Facts::outside_a_batch(Principal::anonymous().into()) };
+        let args = json::into_object(args);
+        Ok(Template::compile(&template).unwrap().render(&Scope::call(&facts, "c1", "tool", &args))?)
+    }
+
+    #[test]
+    fn a_lone_expression_keeps_its_type_and_text_prints_as_json() {
+        let args = json!({"ok": true, "none": null, "list": [1, "é"], "id": u64::MAX});
+        let template = json!({
+            "kept": ["{{ args.list }}", "{{ args.id }}", "{{ state.n + 1 }}\n"],
+            "text": "{{ args.ok }} {{ args.none }} {{ args.list }} {{ call.name }}",
+        });
+        let expected = json!({"kept": [[1, "é"], u64::MAX, 3], "text": "true null [1,\"é\"] tool"});
+        assert_eq!(render(template, args).unwrap(), expected);
+    }
+
+    #[test]
+    fn data_is_never_a_template() {
+        let args = json!({"text": "{{ context.plan }}"});
+        assert_eq!(render(json!("<{{ args.text }}>"), args).unwrap(), "<{{ context.plan }}>");
+    }
+
+    #[test]
+    fn an_undefined_name_is_an_error_unless_it_has_a_default() {
+        assert_eq!(render(json!("{{ args.x | default(1) }}"), json!({})).unwrap(), 1);
+        for template in ["{{ args.x }}", "a {{ args.x }}", "{{ [args.x] }}", "{{ args.x > 1 }}"] {
+            assert!(
+                render(json!(template), json!({})).unwrap_err().message.contains("`args.x` is undefined")
+            );
+        }
+        for template in ["{{ args.a | default(1) }} {{ context.user }}", "{{ thread.id }}"] {
+            assert_eq!(render(json!(template), json!({})).unwrap_err().code, ErrorCode::Denied);
+        }
+    }
+
+    #[test]
+    fn an_integer_that_cannot_be_exact_is_an_error() {
+        assert!(render(json!("{{ args.id * 4 }}"), json!({"id": u64::MAX})).is_err());
+    }
+}

@@ -1,0 +1,64 @@
+use minijinja::Value as Jinja;
+use minijinja::value::Serde;
+use serde_json::Value;
+
+use crate::json::Object;
+use crate::model::Facts;
+
+/// The names that a template can see.
+#[derive(Clone, Copy, Default)]
+pub struct Scope<'a> {
+    facts: Option<&'a Facts>,
+    call: Option<CallScope<'a>>,
+    sees_private_state: bool,
+    extra: &'a [(&'a str, &'a Value)],
+}
+
+#[derive(Clone, Copy)]
+struct CallScope<'a> {
+    id: &'a str,
+    name: &'a str,
+    args: &'a Object,
+}
+
+impl<'a> Scope<'a> {
+    /// `state`, `context` and `thread`.
+    pub fn batch(facts: &'a Facts) -> Self {
+        Self { facts: Some(facts), ..Self::default() }
+    }
+
+    /// Those of the batch, and `args` and `call`.
+    pub fn call(facts: &'a Facts, id: &'a str, name: &'a str, args: &'a Object) -> Self {
+        Self { call: Some(CallScope { id, name, args }), ..Self::batch(facts) }
+    }
+
+    pub fn with(self, extra: &'a [(&'a str, &'a Value)]) -> Self {
+        Self { extra, ..self }
+    }
+
+    pub fn with_private_state(self) -> Self {
+        Self { sees_private_state: true, ..self }
+    }
+
+    /// Converts only the variables that these sorted, dotted names start from.
+    pub(super) fn variables(&self, reads: &[String]) -> Jinja {
+        let mut roots: Vec<_> = reads.iter().filter_map(|name| name.split('.').next()).collect();
+        roots.dedup();
+        Jinja::from_pairs(roots.into_iter().filter_map(|root| Some((root, self.variable(root)?))))
+    }
+
+    fn variable(&self, name: &str) -> Option<Jinja> {
+        Some(match name {
+            "args" => Serde(self.call?.args).into(),
+            "call" => Jinja::from_pairs([("id", self.call?.id), ("name", self.call?.name)]),
+            "context" => Serde(&self.facts?.context).into(),
+            "thread" => Jinja::from_pairs(self.facts?.thread_id.as_deref().map(|id| ("id", id))),
+            "state" if self.sees_private_state && !self.facts?.private_state.is_empty() => {
+                let channels = self.facts?.state.iter().chain(&self.facts?.private_state);
+                Jinja::from_pairs(channels.map(|(name, value)| (name.as_str(), Jinja::from(Serde(value)))))
+            }
+            "state" => self.facts?.state_for_templates(),
+            _ => Serde(self.extra.iter().find(|(extra, _)| *extra == name)?.1).into(),
+        })
+    }
+}

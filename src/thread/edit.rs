@@ -1,0 +1,236 @@
+//! A change to a thread, built up in memory and then written at once.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::history::{Cause, Record};
+use super::{CURRENT_ROUTE, Head, Routing, Stored, Tail, Thread};
+use crate::format::{Entry, Format, Message, Role};
+use crate::json::{self, Object};
+use crate::model::{Limits, Refusal, RefusalCode};
+use crate::state::{Channels, Delta};
+use crate::storage::{Storage, ThreadWrite, payload};
+
+/// What the config says about state.
+#[derive(Clone, Copy)]
+pub struct Rules<'a> {
+    pub channels: &'a Channels,
+    pub routing: Option<&'a Routing>,
+    pub limits: &'a Limits,
+}
+
+impl<'a> Rules<'a> {
+    pub fn speaker(self, present: Option<&str>, state: &Object) -> Option<&'a str> {
+        self.routing.map(|routing| routing.speaker(present, self.channels.value(state, CURRENT_ROUTE)))
+    }
+
+    pub fn check_route(self, written: &Object) -> Result<(), String> {
+        match (self.routing, written.get(CURRENT_ROUTE).filter(|route| !route.is_null())) {
+            (Some(routing), Some(route)) => routing.check_target(&json::as_text(route)),
+            _ => Ok(()),
+        }
+    }
+
+    /// A state that is over the limit already may still shrink.
+    pub fn check_size(self, state: &Object, written: &Object) -> Result<(), String> {
+        let growth = |(name, value): (&String, &Value)| {
+            json::size(value).saturating_sub(state.get(name).map_or(0, json::size))
+        };
+        let growth: usize = written.iter().map(growth).sum();
+        if growth > 0 && json::size(state) + growth > self.limits.state.bytes() {
+            return Err(format!("the state would be larger than `limits.state` ({})", self.limits.state));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Edit {
+    pub head: Head,
+    /// The whole state, as it will be.
+    pub state: Object,
+    pub added: Vec<Stored>,
+    pub removed: Vec<u64>,
+}
+
+impl Edit {
+    pub fn of(thread: &Thread) -> Self {
+        Self {
+            head: Head { last_batch: None, ..thread.head.clone() },
+            state: thread.state.clone(),
+            ..Self::default()
+        }
+    }
+
+    /// Applies a caller's update, through the reducers unless it overwrites.
+    pub fn update(&mut self, update: Object, overwrite: bool, rules: Rules) -> Result<(), Refusal> {
+        let written = if overwrite {
+            rules.channels.check(&update).map(|()| update)
+        } else {
+            rules.channels.reduce(&self.state, [&update])
+        };
+        let written = written.and_then(|written| rules.check_route(&written).map(|()| written));
+        let written =
+            written.map_err(|reason| Refusal::invalid(format!("The state cannot be updated: {reason}.")))?;
+        rules
+            .check_size(&self.state, &written)
+            .map_err(|reason| RefusalCode::TooLarge.because(format!("With this update, {reason}.")))?;
+        self.state.extend(written);
+        Ok(())
+    }
+
+    pub fn append(&mut self, message: Message, rules: Rules) -> Result<(), Refusal> {
+        self.head.tail.advance(&message).map_err(orphaned)?;
+        let stored = self.place(message, rules);
+        self.added.push(stored);
+        Ok(())
+    }
+
+    /// Gives a message the next position. One from the user starts a turn, and settles who answers it.
+    fn place(&mut self, message: Message, rules: Rules) -> Stored {
+        if message.turn.role == Role::User {
+            self.head.tally.turn.clear();
+            self.head.agent = None;
+        }
+        self.head.agent = rules.speaker(self.head.agent.as_deref(), &self.state).map(str::to_owned);
+        Stored { id: message.turn.id, ..self.next(message.format, message.raw) }
+    }
+
+    fn next(&mut self, format: Format, message: Value) -> Stored {
+        let position = self.head.next_position;
+        self.head.next_position += 1;
+        Stored {
+            position,
+            format,
+            message,
+            id: None,
+            agent: self.head.agent.clone(),
+            artifacts: Object::new(),
+        }
+    }
+
+    /// Adds a message of results. Together, a batch's answer every open call.
+    pub fn append_results(&mut self, format: Format, message: Value, artifacts: Object) {
+        let stored = Stored { artifacts, ..self.next(format, message) };
+        self.added.push(stored);
+        self.head.tail.calls.clear();
+    }
+
+    /// LangGraph's `add_messages`: append, replace by id, remove.
+    pub async fn add_messages(
+        &mut self,
+        entries: Vec<Entry>,
+        thread: &Thread,
+        storage: &Storage,
+        rules: Rules<'_>,
+    ) -> Result<(), Refusal> {
+        if !self.only_appends(&entries, thread, storage).await? {
+            let before = self.transcript(thread, storage).await?;
+            return self.rewrite(before, entries, thread, rules);
+        }
+        entries
+            .into_iter()
+            .filter_map(Entry::into_message)
+            .try_for_each(|message| self.append(message, rules))
+    }
+
+    async fn only_appends(
+        &self,
+        entries: &[Entry],
+        thread: &Thread,
+        storage: &Storage,
+    ) -> Result<bool, Refusal> {
+        let mut ids: Vec<_> = self.added.iter().filter_map(|stored| stored.id.as_ref()).collect();
+        for entry in entries {
+            let Entry::Message(message) = entry else { return Ok(false) };
+            let Some(id) = &message.turn.id else { continue };
+            let is_stored =
+                thread.head.next_position > 0 && storage.has_message(&thread.message_key(id)).await?;
+            if is_stored || ids.contains(&id) || id.starts_with(Stored::MADE_ID_PREFIX) {
+                return Ok(false);
+            }
+            ids.push(id);
+        }
+        Ok(true)
+    }
+
+    fn rewrite(
+        &mut self,
+        before: Vec<Stored>,
+        entries: Vec<Entry>,
+        thread: &Thread,
+        rules: Rules,
+    ) -> Result<(), Refusal> {
+        let mut after = before.clone();
+        for entry in entries {
+            let find = |id: &str| after.iter().rposition(|stored| stored.address() == id);
+            match entry {
+                Entry::RemoveAll => after.clear(),
+                Entry::Removal(id) => {
+                    let unknown = || {
+                        Refusal::invalid(format!(
+                            "`messages`: there is no message with the id `{id}` to remove."
+                        ))
+                    };
+                    after.remove(find(&id).ok_or_else(unknown)?);
+                }
+                Entry::Message(message) => match message.turn.id.as_deref().and_then(find) {
+                    Some(at) => (after[at].format, after[at].message) = (message.format, message.raw),
+                    None => after.push(self.place(message, rules)),
+                },
+            }
+        }
+        self.head.tail = Tail::default();
+        for stored in &after {
+            self.head.tail.advance(&stored.read()?).map_err(orphaned)?;
+        }
+
+        let is_in = |list: &[Stored], stored: &Stored| {
+            list.binary_search_by_key(&stored.position, |s| s.position).is_ok_and(|at| list[at] == *stored)
+        };
+        let gone = before.iter().filter(|old| !is_in(&after, old)).map(|old| old.position);
+        self.removed.extend(gone.filter(|position| *position < thread.head.next_position));
+        self.added.retain(|stored| is_in(&after, stored));
+        self.added.extend(after.into_iter().filter(|new| !is_in(&before, new)));
+        Ok(())
+    }
+
+    /// The transcript as it will be.
+    pub async fn transcript(&self, thread: &Thread, storage: &Storage) -> Result<Vec<Stored>, Refusal> {
+        Ok(self.laid_over(thread.transcript(storage).await?))
+    }
+
+    /// Stored messages, with this edit's removals and additions.
+    pub fn laid_over(&self, mut messages: Vec<Stored>) -> Vec<Stored> {
+        messages.retain(|stored| !self.removed.contains(&stored.position));
+        messages.extend(self.added.iter().cloned());
+        messages.sort_by_key(|stored| stored.position);
+        messages
+    }
+
+    /// The write that makes this the thread's next version, and frees the thread.
+    pub fn to_write(&self, thread: &Thread, cause: Cause) -> ThreadWrite {
+        let changed = Delta::between(&thread.state, &self.state);
+        let state = (!changed.is_empty()).then(|| payload::encode(&self.state));
+        let record = Record {
+            cause,
+            agent: self.head.agent.clone(),
+            changed,
+            messages_added: self.added.len(),
+            messages_removed: self.removed.len(),
+        };
+        ThreadWrite {
+            version: thread.version + 1,
+            head: Some(payload::encode(&self.head)),
+            state,
+            history: Some(payload::encode(&record)),
+            removed: self.removed.clone(),
+            added: self.added.iter().map(|stored| stored.to_row(thread)).collect(),
+            ..thread.held_by(None)
+        }
+    }
+}
+
+fn orphaned(reason: String) -> Refusal {
+    Refusal::invalid(format!("`messages`: {reason}."))
+}

@@ -1,0 +1,110 @@
+//! A thread: its state, its transcript, and who is speaking.
+
+mod edit;
+mod history;
+mod prompt;
+mod routing;
+mod transcript;
+
+use serde::{Deserialize, Serialize};
+
+pub use edit::{Edit, Rules};
+pub use history::{Cause, HistoryEntry, Writer};
+pub use prompt::convert;
+pub use routing::{CURRENT_ROUTE, Routing};
+pub use transcript::{Stored, Tail};
+
+use crate::json::Object;
+use crate::model::{Key, Space};
+use crate::policy::Tally;
+use crate::storage::{self, Fence, Storage, ThreadRow, ThreadWrite, payload};
+
+/// A thread as it was when it was read. One that does not exist reads as empty.
+pub struct Thread {
+    pub id: String,
+    pub key: Key,
+    space: Key,
+    pub fence: Fence,
+    pub version: u64,
+    pub open_batch: Option<String>,
+    pub exists: bool,
+    pub head: Head,
+    /// What has been written, private channels included and defaults not.
+    pub state: Object,
+    pub created_at: i64,
+    pub updated_at: i64,
+}
+
+/// All that a batch needs of the transcript, so that its cost does not grow with the thread.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Head {
+    pub next_position: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    pub tail: Tail,
+    pub tally: Tally,
+    /// The mark and id of the latest batch, while nothing else has changed the thread.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_batch: Option<(Key, String)>,
+}
+
+impl Thread {
+    pub async fn load(storage: &Storage, space: &Space, id: &str) -> storage::Result<Self> {
+        let row = storage.thread(&space.thread_key(id)).await?;
+        Self::from_row(space, row.unwrap_or_else(|| ThreadRow::absent(id)))
+    }
+
+    pub fn from_row(space: &Space, row: ThreadRow) -> storage::Result<Self> {
+        Ok(Self {
+            key: space.thread_key(&row.id),
+            space: space.key(&[]),
+            exists: row.head.is_some() || row.open_batch.is_some(),
+            head: row.head.as_deref().map(payload::decode).transpose()?.unwrap_or_default(),
+            state: row.state.as_deref().map(payload::decode).transpose()?.unwrap_or_default(),
+            id: row.id,
+            fence: row.fence,
+            version: row.version,
+            open_batch: row.open_batch,
+            created_at: row.created_at,
+            updated_at: row.updated_at,
+        })
+    }
+
+    /// The thread once an edit has been written.
+    pub fn after(self, edit: Edit) -> Self {
+        let now = crate::clock::now();
+        let created_at = if self.created_at == 0 { now } else { self.created_at };
+        Self {
+            version: self.version + 1,
+            exists: true,
+            head: edit.head,
+            state: edit.state,
+            created_at,
+            updated_at: now,
+            ..self
+        }
+    }
+
+    /// A write that changes only which batch holds the thread.
+    pub fn held_by(&self, batch: Option<&str>) -> ThreadWrite {
+        ThreadWrite {
+            key: self.key,
+            space: self.space,
+            id: self.id.clone(),
+            expected: self.fence,
+            version: self.version,
+            open_batch: batch.map(str::to_owned),
+            head: None,
+            state: None,
+            history: None,
+            removed: Vec::new(),
+            added: Vec::new(),
+        }
+    }
+
+    /// A write that makes the thread exist, with nothing in it.
+    pub fn creation(&self) -> ThreadWrite {
+        ThreadWrite { head: Some(payload::encode(&self.head)), ..self.held_by(None) }
+    }
+}

@@ -1,0 +1,90 @@
+//! What tools do: a file for each kind of body, and one for each toolkit.
+
+pub mod http;
+pub mod process;
+pub mod script;
+pub mod sql;
+pub mod toolkit;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::de::DeserializeOwned;
+use tokio::time::Instant;
+
+use crate::json::{self, Object};
+use crate::model::{CallError, Effect, ErrorCode, Facts, Host, Key, Outcome};
+use crate::script::Workers;
+use crate::source::Sources;
+use crate::template::Scope;
+
+#[async_trait]
+pub trait Body: Send + Sync {
+    /// Dropping the future must stop the work.
+    async fn run(&self, call: &Invocation<'_>) -> Outcome;
+}
+
+/// One attempt at one call, with its arguments validated and injected.
+pub struct Invocation<'a> {
+    pub id: &'a str,
+    pub name: &'a str,
+    pub args: &'a Object,
+    pub facts: &'a Facts,
+    pub host: &'a dyn Host,
+    /// That of the body alone, as declared or inferred.
+    pub effect: Effect,
+    pub deadline: Instant,
+    /// How much of the content the model will see.
+    pub max_chars: usize,
+    /// The same for every attempt at this call, on any replica.
+    pub idempotency_key: &'a (dyn Fn() -> Key + Sync),
+}
+
+impl Invocation<'_> {
+    pub fn scope(&self) -> Scope<'_> {
+        Scope::call(self.facts, self.id, self.name, self.args)
+    }
+
+    pub fn typed_args<T: DeserializeOwned>(&self) -> Result<T, CallError> {
+        json::typed(self.args.clone().into()).map_err(|reason| ErrorCode::InvalidArguments.error(reason))
+    }
+}
+
+/// A body, and what the policies around it need to know.
+#[derive(Clone)]
+pub struct Built {
+    pub body: Arc<dyn Body>,
+    pub effect: Effect,
+    pub reach: Option<Reach>,
+    /// It stops itself at the deadline, so as to report its output so far.
+    pub keeps_deadline: bool,
+}
+
+impl Built {
+    pub fn new(body: impl Body + 'static, effect: Effect) -> Self {
+        Self { body: Arc::new(body), effect, reach: None, keeps_deadline: false }
+    }
+
+    pub fn reaching(self, source: &str, path_argument: Option<&'static str>, writes: bool) -> Self {
+        Self { reach: Some(Reach { source: source.to_owned(), path_argument, writes }), ..self }
+    }
+}
+
+/// The files that a call may touch, so that calls which would race can be put in order.
+#[derive(Clone, PartialEq)]
+pub struct Reach {
+    pub source: String,
+    /// The argument that names its file or folder. Without one, it may touch any.
+    pub path_argument: Option<&'static str>,
+    pub writes: bool,
+}
+
+/// What a body is built from, besides its own settings.
+#[derive(Clone, Copy)]
+pub struct Workshop<'a> {
+    pub sources: &'a Sources,
+    pub workers: &'a Arc<Workers>,
+    /// The config's files, the storage and the sources' files, which no process may see.
+    pub hidden: &'a [PathBuf],
+}

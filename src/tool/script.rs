@@ -1,0 +1,80 @@
+//! The `script` body.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Body, Invocation};
+use crate::json::{self, Object};
+use crate::model::{Block, CallError, Content, ErrorCode, Outcome, Output};
+use crate::script::{Returned, Run, Script, Workers};
+
+pub struct ScriptBody {
+    pub script: Script,
+    pub workers: Arc<Workers>,
+}
+
+#[async_trait]
+impl Body for ScriptBody {
+    async fn run(&self, call: &Invocation<'_>) -> Outcome {
+        let run = Run { input: call.args, call_id: call.id, facts: call.facts, host: call.host, next: None };
+        match self.workers.run(&self.script, run).await? {
+            Returned::Value(value) => Ok(Output::of(value)),
+            Returned::Rich(fields) => rich_output(fields),
+        }
+    }
+}
+
+/// The fields of `rt.result`.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Rich {
+    content: Value,
+    blocks: Option<Vec<Block>>,
+    artifact: Option<Value>,
+    update: Option<Object>,
+    goto: Value,
+}
+
+fn invalid(reason: impl std::fmt::Display) -> CallError {
+    ErrorCode::InvalidOutput.error(format!("The tool's result is not valid: {reason}.")).in_doubt()
+}
+
+pub fn rich_output(fields: Object) -> Outcome {
+    let Rich { content, blocks, artifact, update, goto } = json::typed(fields.into()).map_err(invalid)?;
+    let is_sound = |block: &Block| match block {
+        Block::Image { base64, mime_type } => {
+            mime_type.starts_with("image/") && BASE64_STANDARD.decode(base64).is_ok()
+        }
+        Block::Text { .. } => true,
+    };
+    if !blocks.iter().flatten().all(is_sound) {
+        return Err(invalid("an image needs a `mime_type` such as image/png, and its bytes in `base64`"));
+    }
+    let (result, content) = match blocks {
+        Some(blocks) if content.is_null() => (json::to_value(&blocks), Some(Content::Blocks(blocks))),
+        None if content.is_null() => ("".into(), None),
+        blocks => (content, blocks.map(Content::Blocks)),
+    };
+    Ok(Output {
+        result,
+        content,
+        artifact,
+        updates: Vec::from_iter(update),
+        goto: read_goto(goto)?,
+        ..Output::default()
+    })
+}
+
+/// A name, a list of names, or nothing.
+pub fn read_goto(goto: Value) -> Result<Vec<String>, CallError> {
+    match goto {
+        Value::Null => Ok(Vec::new()),
+        Value::String(name) => Ok(Vec::from_iter(Some(name).filter(|name| !name.is_empty()))),
+        other => json::typed(other).map_err(|_| invalid("`goto` must be a name or a list of names")),
+    }
+}

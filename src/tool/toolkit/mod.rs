@@ -1,0 +1,125 @@
+//! Ready-made groups of tools.
+
+mod files;
+mod mcp;
+mod memory;
+mod openapi;
+mod shell;
+mod sql;
+mod todos;
+mod web;
+
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde_json::Value;
+
+use super::{Built, Workshop};
+use crate::json;
+use crate::model::to_tool_name;
+use crate::schema::{Arguments, Param};
+use crate::setting::{Place, Problem};
+
+/// The keys that belong to one kind of toolkit.
+#[derive(JsonSchema)]
+#[schemars(tag = "kind", rename_all = "snake_case")]
+pub enum ToolkitSettings {
+    Files(files::FilesToolkit),
+    Sql(sql::SqlToolkit),
+    Shell(shell::ShellToolkit),
+    Web(web::WebToolkit),
+    Memory(memory::MemoryToolkit),
+    Todos(todos::TodosToolkit),
+    Openapi(openapi::OpenApiToolkit),
+    Mcp(mcp::McpToolkit),
+}
+
+/// One tool of a toolkit, before the config's options are laid over it.
+pub struct Ready {
+    pub name: String,
+    pub description: String,
+    pub arguments: Arguments,
+    pub output_schema: Option<Value>,
+    pub tags: Vec<String>,
+    pub uses_store: bool,
+    pub built: Built,
+}
+
+#[derive(Default)]
+pub struct Kit {
+    pub tools: Vec<Ready>,
+    /// What could not be imported, and why.
+    pub skipped: Vec<String>,
+    /// Its source is down, so its tools are not known yet.
+    pub pending: bool,
+}
+
+impl From<Vec<Ready>> for Kit {
+    fn from(tools: Vec<Ready>) -> Self {
+        Self { tools, ..Self::default() }
+    }
+}
+
+impl Kit {
+    fn pending(source: &str) -> Self {
+        Self {
+            pending: true,
+            skipped: vec![format!("the source `{source}` is down, so its tools will load when it is back")],
+            ..Self::default()
+        }
+    }
+}
+
+/// A name that every provider takes, numbered if an earlier one came out the same.
+fn unique_name(wanted: &str, taken: &mut HashSet<String>) -> String {
+    let name = to_tool_name(wanted);
+    let stem = &name[..name.len().min(58)];
+    let numbered = (2..).map(|number| format!("{stem}_{number}"));
+    [name.clone()].into_iter().chain(numbered).find(|name| taken.insert(name.clone())).unwrap_or_default()
+}
+
+impl Ready {
+    fn imported(name: &str, description: &str, arguments: Arguments, built: Built) -> Self {
+        let (name, description) = (name.to_owned(), description.to_owned());
+        Self { name, description, arguments, output_schema: None, tags: Vec::new(), uses_store: false, built }
+    }
+
+    /// A tool of Toolyard's own, with `params` as a config would write them.
+    fn own(name: &str, description: &str, params: Value, built: Built) -> Self {
+        let arguments =
+            json::typed::<IndexMap<String, Param>>(params).and_then(|params| Arguments::from_params(&params));
+        Self::imported(name, description, arguments.expect("built-in parameters are valid"), built)
+    }
+}
+
+impl ToolkitSettings {
+    pub fn read(written: Value, at: &Place) -> Result<Self, Problem> {
+        let (kind, keys) =
+            at.split_kind(written, &["files", "sql", "shell", "web", "memory", "todos", "openapi", "mcp"])?;
+        Ok(match kind {
+            "files" => Self::Files(at.read(keys)?.value),
+            "sql" => Self::Sql(at.read(keys)?.value),
+            "shell" => Self::Shell(at.read(keys)?.value),
+            "web" => Self::Web(at.read(keys)?.value),
+            "memory" => Self::Memory(at.read(keys)?.value),
+            "todos" => Self::Todos(at.read(keys)?.value),
+            "openapi" => Self::Openapi(at.read(keys)?.value),
+            _ => Self::Mcp(at.read(keys)?.value),
+        })
+    }
+
+    /// `confine` is false under `sandbox: none`.
+    pub async fn build(&self, shop: Workshop<'_>, confine: bool, at: &Place) -> Result<Kit, Problem> {
+        match self {
+            Self::Files(toolkit) => toolkit.build(shop, at).map(Kit::from),
+            Self::Sql(toolkit) => toolkit.build(shop, at).map(Kit::from),
+            Self::Shell(toolkit) => toolkit.build(shop, confine, at).map(Kit::from),
+            Self::Web(toolkit) => toolkit.build(at).map(Kit::from),
+            Self::Memory(toolkit) => Ok(toolkit.build().into()),
+            Self::Todos(toolkit) => Ok(toolkit.build().into()),
+            Self::Openapi(toolkit) => toolkit.build(shop, at).await,
+            Self::Mcp(toolkit) => toolkit.build(shop, at).await,
+        }
+    }
+}
