@@ -10,7 +10,7 @@
  *   files?: FileRef[], error?: {code: string, message: string}}} Call
  * @typedef {{id: string, status: string, created_at: string, calls: Call[], messages?: JsonObject[], changed?: JsonObject,
  *   goto?: string[], thread?: {id: string, version?: number}}} Batch
- * @typedef {{id: string, version: number, state: JsonObject, agent?: string, updated_at?: string}} Thread
+ * @typedef {{id: string, version: number, state: JsonObject, agent?: string, open_batch?: string, updated_at: string}} Thread
  */
 
 /** A request that the server refused, or that never reached it. */
@@ -104,7 +104,8 @@ export async function postBatch(url, body) {
     return parse(await (await request(url, options)).text());
   } catch (error) {
     if (!(error instanceof Problem) || error.status !== 424) throw error;
-    return { id: error.body.batch_id, calls: [], ...error.body, status: "failed" };
+    const { batch_id: id, calls, messages } = error.body;
+    return { id, status: "failed", created_at: new Date().toISOString(), calls, messages };
   } finally {
     events.dispatchEvent(new Event("batches"));
   }

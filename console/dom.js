@@ -65,19 +65,30 @@ export function folded(title, ...children) {
 
 /** Preformatted text, which a keyboard can scroll when it is long. @param {string} text */
 export function code(text) {
-  const isLong = text.length > 600 || text.split("\n").length > 12;
+  const isLong = text.length > 240 || text.split("\n").length > 5;
   return h("pre", { tabindex: isLong && 0 }, text);
 }
 
-/**
- * JSON, on one line if it is short. Characters that hide or reorder text are spelled out.
- * @param {unknown} value
- */
-export function pretty(value) {
-  const spread = JSON.stringify(value, null, 2) ?? "";
-  const line = spread.replace(/,\n */g, ", ").replace(/\n */g, "");
+/** Spells out the characters that hide or reorder text. @param {string} text */
+function visible(text) {
   const spell = (/** @type {string} */ mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  return (line.length <= 72 ? line : spread).replace(/[\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]/g, spell);
+  return text.replace(/[\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]/g, spell);
+}
+
+/** Puts a space after the commas and colons of JSON, so that it wraps well. Other text is left alone. @param {string} text */
+export function spaced(text) {
+  try {
+    JSON.parse(text);
+  } catch {
+    return text;
+  }
+  return text.replace(/("[^"\\]*(?:\\.[^"\\]*)*")|[,:](?!\s)/g, (mark, string) => string ?? `${mark} `);
+}
+
+/** JSON, on one line if it fits in `width`. @param {unknown} value */
+export function pretty(value, width = 72) {
+  const line = spaced(JSON.stringify(value) ?? "");
+  return visible(line.length <= width ? line : JSON.stringify(value, null, 2));
 }
 
 /** @param {unknown} value */
@@ -85,9 +96,10 @@ export function json(value) {
   return code(pretty(value));
 }
 
-/** Names beside their values. @param {Record<string, unknown>} object */
+/** Names beside their values. Text of several lines, such as a program, keeps its lines. @param {Record<string, unknown>} object */
 export function pairs(object) {
-  return h("dl", "pairs", Object.entries(object).flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, json(value))]));
+  const shown = (/** @type {unknown} */ value) => (typeof value === "string" && value.trim().includes("\n") ? code(visible(value)) : json(value));
+  return h("dl", "pairs", Object.entries(object).flatMap(([name, value]) => [h("dt", {}, visible(name)), h("dd", {}, shown(value))]));
 }
 
 /** @param {number} count @param {string} noun */

@@ -2,7 +2,7 @@
 
 import { get, path } from "./api.js";
 import { approvalCard } from "./approvals.js";
-import { badge, browser, empty, entry, h, later, paged, pairs } from "./dom.js";
+import { badge, browser, empty, entry, h, later, paged, pairs, time } from "./dom.js";
 import { files } from "./files.js";
 import { history, timeline } from "./timeline.js";
 import { transcript } from "./transcript.js";
@@ -22,13 +22,19 @@ const addressOf = (id) => path`#/threads/${id}`;
 /** @param {Thread} thread */
 const about = (thread) => [`Version ${thread.version}`, thread.agent].filter(Boolean).join(" · ");
 
+/** @param {Thread} thread */
+function link(thread) {
+  const status = thread.open_batch ? "batch open" : time(thread.updated_at).textContent;
+  return entry(addressOf(thread.id), thread.id, `${about(thread)} · ${status}`);
+}
+
 /** @returns {import("./main.js").Section} */
 export function threadsSection() {
   /** @param {string} [cursor] */
   async function load(cursor) {
     /** @type {{threads: Thread[], next_cursor?: string}} */
     const page = await get("/v1/threads", { limit: 200, cursor });
-    return { items: page.threads.map((thread) => entry(addressOf(thread.id), thread.id, about(thread))), next: page.next_cursor };
+    return { items: page.threads.map(link), next: page.next_cursor };
   }
   const list = paged(load, { more: "More threads", none: h("p", "hint", "No threads yet.") });
   const { element, choose } = browser("threads", list, addressOf);

@@ -3,13 +3,15 @@
 import { get, path } from "./api.js";
 import { badge, code, counted, duration, empty, h, json, labelled, paged, pairs, time, tone } from "./dom.js";
 import { fileView } from "./files.js";
-import { content } from "./transcript.js";
+import { result } from "./transcript.js";
 
 /**
  * @typedef {import("./api.js").Batch} Batch
  * @typedef {import("./api.js").Call} Call
  * @typedef {import("./api.js").JsonObject} JsonObject
  */
+
+const CAUSES = new Map([["batch", "Batch"], ["state", "Update"], ["messages", "Post"]]);
 
 /** A thread's latest batches, oldest first like its transcript. @param {string} threadId */
 export function timeline(threadId) {
@@ -74,14 +76,14 @@ function effects({ changed = {}, goto = [], calls, thread }) {
 export function outcome(batch) {
   const results = batch.calls.map((call, index) => {
     const reply = batch.messages?.[index];
-    // Formats other than these two gather or wrap their results, and are shown whole below.
+    // Formats other than LangChain's and OpenAI's gather or wrap their results, and are shown whole below.
     const isPlain = reply?.tool_call_id !== undefined;
     return h("div", "stack",
       h("div", "row",
         h("span", "name", call.name),
         badge(call.status, call.error?.code),
         call.duration_ms !== undefined && h("span", "hint push", duration(call.duration_ms))),
-      isPlain && content(reply.content, code),
+      isPlain && result(reply.content),
       extras(call));
   });
   const wrapped = batch.messages?.filter((reply) => reply.tool_call_id === undefined) ?? [];
@@ -104,10 +106,9 @@ function version(record) {
   /** @type {{name: string, channels: string[]}[]} */
   const writers = record.writers ?? [];
   const summary = [
-    record.kind === "batch" ? "A batch" : record.kind === "state" ? "A state update" : "Messages",
-    ` by ${record.by}`,
-    record.messages_added > 0 && `, ${counted(record.messages_added, "message")} added`,
-    record.messages_removed > 0 && `, ${counted(record.messages_removed, "message")} removed`,
+    record.messages_added > 0 && `${counted(record.messages_added, "message")} added, `,
+    record.messages_removed > 0 && `${counted(record.messages_removed, "message")} removed, `,
+    `by ${record.by}`,
   ];
   const rows = Object.entries(record.changed).flatMap(([channel, change]) => {
     const names = new Set(writers.filter((writer) => writer.channels.includes(channel)).map((writer) => writer.name));
@@ -116,7 +117,12 @@ function version(record) {
       json(value)));
   });
   return h("article", "version",
-    h("div", "row", badge("", `v${record.version}`), h("span", {}, summary), record.agent && badge("", record.agent), h("span", "hint push", time(record.created_at))),
+    h("div", "row",
+      badge("", `v${record.version}`),
+      h("strong", {}, CAUSES.get(record.kind) ?? record.kind),
+      h("span", "hint", summary),
+      record.agent && badge("", record.agent),
+      h("span", "hint push", time(record.created_at))),
     rows);
 }
 

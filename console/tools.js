@@ -52,7 +52,7 @@ function toolPage(tool) {
     h("div", "columns",
       h("div", "stack",
         h("div", "card", tryForm(tool, result)),
-        rest.length > 0 && folded("Rest of the description", code(rest.join("\n\n"))),
+        rest.length > 0 && folded(rest[0].startsWith("Examples:") ? "Examples" : "Rest of the description", code(rest.join("\n\n"))),
         folded("Schema", labelled("Input", json(tool.input_schema)), tool.output_schema && labelled("Output", json(tool.output_schema)))),
       result),
   ];

@@ -1,7 +1,7 @@
 // A thread's messages. The server converts every provider's format to LangChain's, so this knows only that one.
 
 import { get, path } from "./api.js";
-import { badge, code, empty, folded, h, json, paged, pairs, pretty } from "./dom.js";
+import { badge, code, empty, folded, h, json, paged, pairs, pretty, spaced } from "./dom.js";
 
 /** @typedef {import("./api.js").JsonObject} JsonObject */
 
@@ -30,7 +30,7 @@ function message(stored) {
     const failed = fields.status === "error";
     return h("article", `message result${failed ? " failed" : ""}`,
       h("div", "row", h("span", "hint", "Result of"), h("span", "name", fields.name ?? fields.tool_call_id), failed && badge("error")),
-      content(fields.content, code),
+      result(fields.content),
       fields.artifact != null && folded("Artifact", json(fields.artifact)));
   }
   const speaker = SPEAKERS.get(fields.type) ?? fields.type;
@@ -45,8 +45,13 @@ function message(stored) {
 function call({ name, args }) {
   const hasNames = typeof args === "object" && Object.keys(args ?? {}).length > 0;
   return h("details", "call",
-    h("summary", {}, h("span", "name", name), h("span", "hint", pretty(args).slice(0, 300))),
+    h("summary", {}, h("span", "name", name), h("span", "hint", pretty(args, Infinity).slice(0, 300))),
     hasNames ? pairs(args) : json(args));
+}
+
+/** What a tool answered. @param {unknown} blocks */
+export function result(blocks) {
+  return content(blocks, (text) => code(spaced(text)));
 }
 
 /**
@@ -54,7 +59,7 @@ function call({ name, args }) {
  * @param {unknown} blocks @param {(text: string) => HTMLElement} asText
  * @returns {HTMLElement[]}
  */
-export function content(blocks, asText) {
+function content(blocks, asText) {
   return [blocks ?? []].flat().flatMap((/** @type {any} */ block) => {
     const text = typeof block === "string" ? block : block?.type === "text" ? block.text : undefined;
     if (typeof text === "string") return text ? [asText(text)] : [];
