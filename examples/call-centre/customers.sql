@@ -1,0 +1,6 @@
+create table accounts (
+    id integer primary key,
+    name text not null,
+    email text not null,
+    plan text not null
+);
