@@ -216,6 +216,13 @@ def test_a_change_that_fails_its_expected_version_rejects_nothing(server):
     assert codes(body(decide(server, batch, decision(refund)))) == [None]
 
 
+def test_a_change_that_expects_the_version_it_read_can_reject_what_is_pending(server):
+    thread = Thread(server)
+    wait(server, call("refund", amount=1), thread=thread.id)
+    changed = thread.patch({"x": 1}, on_pending="reject", expected_version=thread.read()["version"])
+    assert body(changed)["state"] == {"x": 1}
+
+
 def test_cancelling_a_waiting_batch_keeps_what_ran_and_frees_the_thread(server, bank):
     thread = Thread(server)
     batch = wait(server, call("note", text="a"), call("refund", amount=1), thread=thread.id)

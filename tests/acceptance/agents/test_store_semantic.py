@@ -86,11 +86,20 @@ def test_while_the_endpoint_is_down_no_item_is_lost_and_search_says_so(server, s
     assert "embedding-secret" not in server.log
 
 
+def test_a_search_says_so_while_it_misses_an_item_that_has_no_embedding_yet(store, endpoint):
+    endpoint.status, endpoint.failing_on = 503, "beagle"
+    fill(store)
+    assert "missed" in store.search(["memories"], query="dog")["warning"]
+    endpoint.status = 200
+    found = store.search(["memories"], query="dog")
+    assert found["items"][0]["key"] == "a" and "warning" not in found
+
+
 def test_one_text_that_the_endpoint_refuses_does_not_hold_up_the_rest(store, endpoint):
     endpoint.status = 503
     store.put(["memories"], "refused", {"text": "unspeakable"})
     fill(store)
-    endpoint.status, endpoint.refuses = 200, "unspeakable"
+    endpoint.status, endpoint.failing_on = 400, "unspeakable"
     assert best_matches(store) == ["a", "b", "c"]
     assert "refused" in store.keys(["memories"])
 

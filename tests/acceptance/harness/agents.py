@@ -139,12 +139,13 @@ class Embeddings(Loopback):
     TOPICS = ("dog beagle puppy pet", "coffee espresso latte drink", "train flight ferry travel")
 
     def __init__(self):
-        self.status, self.refuses = 200, None
+        # Requests that hold the word `failing_on` get this status. Every text holds "".
+        self.status, self.failing_on = 200, ""
         super().__init__(self._embed)
 
     def _embed(self, _path, sent):
-        if self.status != 200 or any(self.refuses and self.refuses in text for text in sent["input"]):
-            return (self.status if self.status != 200 else 400), {"error": {"message": "no"}}
+        if self.status != 200 and any(self.failing_on in text for text in sent["input"]):
+            return self.status, {"error": {"message": "no"}}
         data = [{"index": index, "embedding": self._vector(text)} for index, text in enumerate(sent["input"])]
         # The API promises an `index` on each entry, and not their order.
         return 200, {"data": data[::-1]}
