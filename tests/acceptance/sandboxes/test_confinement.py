@@ -21,6 +21,7 @@ CONFIG = """
       shell: {kind: shell, source: work, read: [shared], env: {GREETING: hello}}
       online: {kind: shell, source: work, network: true, prefix: online_}
       library: {kind: shell, source: library, prefix: library_}
+      wide: {kind: shell, source: work, read: [.], prefix: wide_}
       open: {kind: shell, source: work, sandbox: none, prefix: open_}
 """
 FILES = {"outside/secret.txt": "kept outside", "shared/prices.txt": "tea 3"}
@@ -69,6 +70,14 @@ def test_a_process_cannot_see_the_config_the_storage_or_another_threads_folder(s
     for path in [server.folder / "toolyard.yaml", server.folder / "storage.db", theirs]:
         assert_refused(tools, f"cat {path}")
     assert_refused(tools, "ls ..")
+
+
+def test_a_read_list_that_holds_them_opens_only_what_lies_beside_them(server, tools):
+    Caller(server, "colleague").shell("echo private > colleagues.txt")
+    [theirs] = server.folder.rglob("colleagues.txt")
+    for path in [server.folder / "toolyard.yaml", server.folder / "storage.db", theirs]:
+        assert_refused(tools, f"cat {path}", "wide_execute")
+    assert tools.shell(f"cat {SECRET}", "wide_execute") == ("kept outside", 0)
 
 
 def test_a_process_has_only_its_own_environment(server, tools):

@@ -110,6 +110,12 @@ def test_an_error_carries_the_databases_message(tools):
     tools.error("invalid_arguments", "sql_query", query=" ; -- nothing")
 
 
+def test_a_placeholder_is_the_models_mistake_and_is_not_read_as_null(tools, shop):
+    query = f"select id from orders where id = {'$1' if shop.kind == 'postgres' else '?'}"
+    entry = tools.run("sql_query", query=query)
+    assert entry["content"].startswith("ERROR: "), entry
+
+
 def test_rows_are_capped_while_streaming_and_the_result_says_so(tools):
     # A hundred billion rows: only a query that is cut short can answer.
     cut = tools.json("sql_query", query=f"select d0.n from {crossed(11)}")
