@@ -32,22 +32,46 @@ pub fn parse_trusted<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T>
 
 /// Text as JSON, or still as text if it is not JSON or if parsing would round an integer in it.
 pub fn parse_exact(text: &str) -> Value {
+    parse_unless(text, |number| !number.contains('.') && is_rounded(number))
+}
+
+/// The same for stored data, where a long fraction is an amount and not a float's noise.
+pub fn parse_lossless(text: &str) -> Value {
+    parse_unless(text, is_rounded)
+}
+
+fn is_rounded(number: &str) -> bool {
+    let significant = |text: &str| text.replace(['-', '.'], "").trim_matches('0').to_owned();
+    let is_small_integer = number.parse::<i64>().is_ok() || number.parse::<u64>().is_ok();
+    !is_small_integer
+        && number.parse::<f64>().is_ok_and(|float| significant(&float.to_string()) != significant(number))
+}
+
+fn parse_unless(text: &str, is_lost: impl Fn(&str) -> bool) -> Value {
+    const SURELY_EXACT: usize = 15;
     let Ok(value) = parse(text.as_bytes()) else { return text.into() };
-    let past_64_bits =
-        |digits: &&str| digits.len() >= 20 && !digits.contains('.') && digits.parse::<u64>().is_err();
-    let mut long_integers =
-        text.split(|c: char| !c.is_ascii_digit() && c != '.').filter(past_64_bits).peekable();
+    let numbers = text.split(|c: char| !c.is_ascii_digit() && c != '.' && c != '-');
+    let mut suspects = numbers.filter(|number| number.len() > SURELY_EXACT && is_lost(number)).peekable();
     // Digits that were inside a string are still there when the value is printed.
-    let printed = if long_integers.peek().is_some() { value.to_string() } else { String::new() };
-    if long_integers.take(100).all(|digits| printed.contains(digits)) { value } else { text.into() }
+    let printed = if suspects.peek().is_some() { value.to_string() } else { String::new() };
+    if suspects.take(100).all(|digits| printed.contains(digits)) { value } else { text.into() }
 }
 
 /// Reads a typed value, naming the field at fault.
 pub fn typed<'de, T: Deserialize<'de>>(value: Value) -> Result<T, String> {
     serde_path_to_error::deserialize(value).map_err(|error| match error.path().iter().next() {
-        Some(_) => format!("`{}`: {}", error.path(), error.inner()),
-        None => error.inner().to_string(),
+        Some(_) => format!("`{}`: {}", error.path(), complaint(error.inner())),
+        None => complaint(error.inner()),
     })
+}
+
+/// Serde's message without the text that it quotes, which may be a secret in the wrong place.
+pub fn complaint(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    match message.strip_prefix("invalid type: string \"").and_then(|rest| rest.rsplit_once("\", expected ")) {
+        Some((_, expected)) => format!("invalid type: a string, expected {expected}"),
+        None => message,
+    }
 }
 
 const SERIALIZABLE: &str = "Toolyard's types have string keys and infallible serializers";

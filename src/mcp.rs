@@ -93,6 +93,14 @@ impl ServerHandler for Server {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build()).with_server_info(identity)
     }
 
+    /// For checking a call's `Mcp-Param-*` headers against its body.
+    fn get_tool(&self, name: &str) -> Option<Tool> {
+        let registry = self.engine.registry();
+        let spec = &registry.tools.get(name)?.spec;
+        let mut parameters = spec.input_schema["properties"].as_object()?.values();
+        parameters.any(|schema| schema.get("x-mcp-header").is_some()).then(|| describe(spec))?
+    }
+
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,

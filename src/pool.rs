@@ -125,7 +125,8 @@ pub fn is_disconnect(error: &sqlx::Error) -> bool {
     match error {
         sqlx::Error::Database(error) => error.code().is_some_and(|code| {
             let is_sqlstate = code.len() == 5;
-            is_sqlstate && (code.starts_with("08") || code.starts_with("57P") || code == "25P03")
+            is_sqlstate
+                && ((code.starts_with("08") && code != "08P01") || code.starts_with("57P") || code == "25P03")
         }),
         sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::Protocol(_) => true,
         sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed | sqlx::Error::WorkerCrashed => true,

@@ -1,6 +1,6 @@
 -- Callers' text is kept as bytes, because `text` refuses U+0000 and `jsonb` reorders keys.
 -- A key is a 16-byte hash of the names that identify its row, the tenant first.
--- Times are milliseconds since 1970, by this database's clock.
+-- Times are milliseconds since 1970. Those that decide anything are by this database's clock.
 
 create table toolyard_threads (
     key bytea primary key,

@@ -14,7 +14,7 @@ use subtle::ConstantTimeEq;
 
 use self::tokens::{JwtSettings, Tokens};
 use crate::json::Object;
-use crate::model::{Credential, Key, Principal, Refusal, RefusalCode, Scope, Space, check_id};
+use crate::model::{Credential, Key, Limits, Principal, Refusal, RefusalCode, Scope, Space, check_id};
 use crate::policy::Throttle;
 use crate::setting::{Placed, Problem};
 
@@ -209,7 +209,7 @@ impl Access {
     fn throttle(&self, principal: &Principal) -> Result<(), Refusal> {
         let Some((_, limiter)) = &self.limiter else { return Ok(()) };
         limiter.check_key(&principal.key()).map_err(|not_until| {
-            metrics::counter!("toolyard_limit_hits_total", "limit" => "server.rate_limit").increment(1);
+            Limits::hit("server.rate_limit");
             let retry_after = Some(not_until.wait_time_from(limiter.clock().now()));
             Refusal {
                 retry_after,

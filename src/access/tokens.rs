@@ -71,6 +71,10 @@ impl Tokens {
     pub async fn verify(&self, token: &str) -> Result<Principal, Refusal> {
         let header = jsonwebtoken::decode_header(token).map_err(|_| refuse("is not a valid JWT"))?;
         let set = self.keys_for(header.kid.as_ref()).await;
+        if set.keys.is_empty() {
+            return Err(RefusalCode::Overloaded
+                .because("The issuer's keys cannot be fetched, so no token can be checked."));
+        }
         let mut validation = Validation::new(header.alg);
         validation.set_issuer(&[&self.settings.issuer]);
         validation.set_audience(self.settings.audience.as_slice());

@@ -54,6 +54,7 @@ sections! {
 
 pub fn json_schema() -> Value {
     let mut schema = schemars::schema_for!(File).to_value();
+    schema["patternProperties"] = serde_json::json!({"^(x-|\\$schema$)": true});
     // A toolkit's keys come from several types, and none may refuse those of the others.
     let kinds = schema["$defs"]["ToolkitDefinition"].get_mut("oneOf").and_then(Value::as_array_mut);
     kinds

@@ -74,7 +74,7 @@ impl Admission {
 }
 
 fn overloaded(who: &str, key: &'static str, limit: impl std::fmt::Display) -> Refusal {
-    metrics::counter!("toolyard_limit_hits_total", "limit" => key).increment(1);
+    Limits::hit(key);
     RefusalCode::Overloaded.because(format!("{who} `limits.{key}` ({limit}). Try again shortly."))
 }
 

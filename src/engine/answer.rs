@@ -9,7 +9,8 @@ use crate::json::{self, Object};
 use crate::model::{Call, CallError, Content, FileRef};
 use crate::policy::Finished;
 use crate::state::Channels;
-use crate::storage::{self, BatchRow, BatchStatus, StorageError, payload};
+use crate::storage::{self, BatchRow, BatchStatus, Storage, StorageError, payload};
+use crate::thread;
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[schema(as = Batch)]
@@ -144,6 +145,15 @@ pub struct Event {
     pub data: Value,
 }
 
+/// `changed` holds whole values, so for a list that grows each turn the ledger would grow with the square of
+/// the turns. Past this size it keeps the channels' names, and their values come from the thread's history.
+const LARGEST_STORED_CHANGE: usize = 1024;
+
+#[derive(Serialize, Deserialize)]
+struct Abridged<A> {
+    abridged: A,
+}
+
 /// An answer as it was made, as it was stored, or both.
 pub struct Answered {
     pub id: String,
@@ -164,9 +174,23 @@ impl Answered {
         }
     }
 
-    pub fn stored(row: &BatchRow) -> storage::Result<Self> {
-        let json = Some(payload::unwrap(&row.answer)?.to_vec());
-        Ok(Self { id: row.id.clone(), status: row.status, replayed: false, answer: None, json })
+    pub async fn stored(row: &BatchRow, storage: &Storage) -> storage::Result<Self> {
+        let json = payload::unwrap(&row.answer)?;
+        if !json.starts_with(br#"{"abridged""#) {
+            return Ok(Self {
+                id: row.id.clone(),
+                status: row.status,
+                replayed: false,
+                answer: None,
+                json: Some(json.to_vec()),
+            });
+        }
+        let Abridged::<Answer> { abridged: mut answer } = payload::decode(&row.answer)?;
+        if let (Some(key), Some(at), Some(changed)) = (&row.thread, &answer.thread, &mut answer.changed) {
+            let mut state = thread::state_at(storage, key, at.version).await?;
+            changed.iter_mut().for_each(|(name, value)| *value = state.swap_remove(name).unwrap_or_default());
+        }
+        Ok(Self::fresh(answer))
     }
 
     pub(super) fn replayed(self) -> Self {
@@ -174,6 +198,18 @@ impl Answered {
     }
 
     pub(super) fn payload(&mut self) -> Vec<u8> {
+        if let Some(answer) =
+            self.answer.as_mut().filter(|answer| json::size(&answer.changed) > LARGEST_STORED_CHANGE)
+        {
+            let names =
+                answer.changed.iter().flatten().map(|(name, _)| (name.clone(), Value::Null)).collect();
+            if answer.thread.is_some() {
+                let changed = answer.changed.replace(names);
+                let payload = payload::encode(&Abridged { abridged: &answer });
+                answer.changed = changed;
+                return payload;
+            }
+        }
         payload::wrap(self.json.get_or_insert_with(|| json::to_vec(&self.answer)))
     }
 

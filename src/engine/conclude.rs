@@ -4,7 +4,7 @@ use super::answer::{Answer, CallReport, Next};
 use super::plan::{Plan, Step};
 use crate::format::Reply;
 use crate::json::{self, Object};
-use crate::model::{CallError, Content, ErrorCode, Output};
+use crate::model::{CallError, Content, ErrorCode, Limits, Output};
 use crate::policy::Finished;
 use crate::registry::Catalog;
 use crate::state::Reducer;
@@ -102,6 +102,7 @@ fn result_of(step: Step, ending: Ending, catalog: &Catalog) -> Finished {
         Step::Finished(finished) => *finished,
         Step::Started => Finished::outcome_unknown(),
         _ if ending == Ending::TimedOut => {
+            Limits::hit("batch_timeout");
             let limit = catalog.registry.limits.batch_timeout;
             Finished::failed(ErrorCode::Timeout.error(format!(
                 "The batch went past `limits.batch_timeout` ({limit}) before this call finished."

@@ -12,6 +12,7 @@ use crate::clock;
 use crate::json::Object;
 use crate::model::{Principal, Refusal};
 use crate::storage::{BatchRow, BatchStatus};
+use crate::telemetry::{self, Subject};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -57,6 +58,17 @@ pub enum Verdict {
     Respond(String),
 }
 
+impl Verdict {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Approve => "approve",
+            Self::Edit(_) => "edit",
+            Self::Reject(_) => "reject",
+            Self::Respond(_) => "respond",
+        }
+    }
+}
+
 impl Decision {
     fn verdict(&self) -> Result<Verdict, &'static str> {
         match (self.kind, self.args.clone(), self.message.clone()) {
@@ -97,11 +109,11 @@ impl Decision {
 }
 
 impl Opened {
-    /// The first decision on a call stands.
-    fn decide(&mut self, position: usize, verdict: Verdict) {
-        if let Step::Pending { args, .. } = &mut self.steps[position] {
-            self.steps[position] = Step::Decided { args: std::mem::take(args), verdict };
-        }
+    /// Says whether it counted: the first decision on a call stands.
+    fn decide(&mut self, position: usize, verdict: Verdict) -> bool {
+        let Step::Pending { args, .. } = &mut self.steps[position] else { return false };
+        self.steps[position] = Step::Decided { args: std::mem::take(args), verdict };
+        true
     }
 
     fn reject(&mut self, reason: &str, is_due: impl Fn(i64) -> bool) {
@@ -158,14 +170,29 @@ impl Engine {
                 let opened = if row.status == BatchStatus::Waiting { engine.load(&row).await? } else { None };
                 let Some(mut opened) = opened else { return engine.join(row, &origin, &mut None).await };
                 opened.expire(&row);
+                let mut decided = Vec::new();
                 for (index, (decision, verdict)) in body.decisions.iter().zip(&verdicts).enumerate() {
-                    opened.decide(decision.position(&opened).map_err(|reason| invalid(index, reason))?, verdict.clone());
+                    let position = decision.position(&opened).map_err(|reason| invalid(index, reason))?;
+                    if opened.decide(position, verdict.clone()) {
+                        decided.push((opened.plan.calls[position].clone(), verdict.name()));
+                    }
                 }
                 // The secrets of a key's own `context` are at hand again if that same key decides.
-                let own = decider.context.iter().filter(|(key, _)| decider.key() == opened.plan.caller.key() && registry.secret_keys.contains(key));
+                let own = decider.context.iter().filter(|(key, _)| {
+                    decider.key() == opened.plan.caller.key() && registry.secret_keys.contains(key)
+                });
                 origin.secrets.extend(own.map(|(key, value)| (key.clone(), value.clone())));
                 if let Some(answered) = engine.proceed(opened, &origin).await? {
-                    tracing::info!(target: "toolyard::audit", request_id = origin.request_id, batch = id, tenant = decider.space.tenant, caller = decider.name, "decision");
+                    for (call, decision) in &decided {
+                        let subject = Subject {
+                            batch: Some(&id),
+                            call: Some(&call.id),
+                            tool: Some(&call.name),
+                            decision: Some(decision),
+                            ..Subject::default()
+                        };
+                        telemetry::audit("decision", &origin.request_id, &decider, subject);
+                    }
                     return Ok(answered);
                 }
             }

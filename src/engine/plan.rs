@@ -11,7 +11,7 @@ use super::request::{Input, Submission};
 use crate::clock;
 use crate::format::{Entry, Format, Message, Role};
 use crate::json::Object;
-use crate::model::{Call, Key, Principal, Refusal, RefusalCode};
+use crate::model::{Call, Key, Limits, Principal, Refusal, RefusalCode};
 use crate::policy::Finished;
 use crate::registry::{Catalog, Registry};
 use crate::state::Channels;
@@ -83,6 +83,7 @@ impl Plan {
         rules
             .check_size(&Object::new(), &state)
             .map_err(|reason| RefusalCode::TooLarge.because(format!("`state`: {reason}.")))?;
+        rules.channels.check(&state).map_err(|reason| Refusal::invalid(format!("`state`: {reason}.")))?;
         let mut start = Edit { state, ..Edit::default() };
         start.head.agent = rules.speaker(None, &start.state).map(str::to_owned);
 
@@ -162,6 +163,7 @@ impl Plan {
     fn new(submission: &Submission, start: Edit, tail: Tail, registry: &Registry) -> Result<Self, Refusal> {
         let (request, limit) = (&submission.request, registry.limits.calls_per_batch);
         if tail.calls.len() > limit {
+            Limits::hit("calls_per_batch");
             return Err(RefusalCode::TooLarge.because(format!(
                 "This has {} calls, and `limits.calls_per_batch` is {limit}.",
                 tail.calls.len()

@@ -75,10 +75,10 @@ impl Engine {
             (Backoff::new(), Instant::now() + self.registry().limits.batch_timeout.0);
         loop {
             if row.status.is_finished() || (row.status == BatchStatus::Waiting && !row.overdue) {
-                return Ok(Answered::stored(&row)?.replayed());
+                return Ok(Answered::stored(&row, &self.storage).await?.replayed());
             }
             if let Some(accept) = accept.take() {
-                let _ = accept.send(Answered::stored(&row)?);
+                let _ = accept.send(Answered::stored(&row, &self.storage).await?);
             }
             let taken = match row.status {
                 BatchStatus::Waiting => self.expire_approvals(&row, origin).await?,
@@ -189,11 +189,11 @@ impl Engine {
     pub async fn current_batch(self: &Arc<Self>, space: &Space, id: &str) -> Result<Answered, Refusal> {
         let row = self.batch(space, id).await?;
         if row.status != BatchStatus::Waiting || !row.overdue {
-            return Ok(Answered::stored(&row)?);
+            return Ok(Answered::stored(&row, &self.storage).await?);
         }
         let engine = Arc::clone(self);
         self.to_completion(async move { engine.settle_overdue(&row).await }).await?;
-        Ok(Answered::stored(&self.batch(space, id).await?)?)
+        Ok(Answered::stored(&self.batch(space, id).await?, &self.storage).await?)
     }
 
     /// Stops a batch wherever it runs, and gives its last answer.
@@ -211,7 +211,7 @@ impl Engine {
                 }
                 row = engine.reread(&row.id).await?;
             }
-            Ok(Answered::stored(&row)?)
+            Ok(Answered::stored(&row, &engine.storage).await?)
         })
         .await
     }

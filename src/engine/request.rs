@@ -94,6 +94,10 @@ impl BatchRequest {
                 json::kind(&body)
             )));
         };
+        // The AI SDK's response holds its messages, among fields that are not ours.
+        if fields.contains_key("modelId") {
+            fields.retain(|key, _| key == "messages");
+        }
         // Moved and not deserialized, which would build the whole message a second time.
         let message = fields.shift_remove("message").filter(|message| !message.is_null());
         let request: Self = json::typed(fields.into()).map_err(|reason| {

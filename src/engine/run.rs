@@ -250,6 +250,10 @@ impl Batch for Run<'_> {
         self.on_error.as_ref()
     }
 
+    fn is_private(&self, channel: &str) -> bool {
+        self.catalog.registry.channels.is_private(channel)
+    }
+
     fn tool(&self, name: &str) -> Option<&Tool> {
         self.catalog.get(name)
     }

@@ -10,10 +10,10 @@ use super::plan::{Messages, Plan, Step};
 use super::request::{Submission, Ticket};
 use super::turn::{Claimant, Turn};
 use super::{Answered, Engine, Preconditions};
-use crate::model::{Effect, Key, Refusal, RefusalCode};
+use crate::model::{Effect, Refusal, RefusalCode};
 use crate::policy::OnError;
 use crate::registry::{Catalog, Registry};
-use crate::storage::BatchStatus;
+use crate::storage::{BatchRow, BatchStatus};
 
 /// Tells a caller who will not wait that the batch is in the ledger.
 pub(super) type Accept = Option<oneshot::Sender<Answered>>;
@@ -45,6 +45,10 @@ impl Engine {
         let mut job = Job::new(&plan, &catalog, None, &submission.origin);
         if ticket.is_some() || accept.is_some() || needs_ledger(&plan, &catalog) {
             while !Box::pin(self.open(&mut job, ticket)).await? {
+                // Without a key, only its own earlier attempt can be in the way: one that landed unseen.
+                if ticket.is_none() {
+                    return self.await_answer(&plan.id).await;
+                }
                 if let Some(answered) = Box::pin(self.retried(ticket, &submission, &mut accept)).await? {
                     return Ok(answered);
                 }
@@ -79,6 +83,9 @@ impl Engine {
         if let Some(answered) = self.retried(ticket, submission, &mut accept).await? {
             return Ok(answered);
         }
+        if let Some(row) = self.repeated_here(&claimant).await? {
+            return Box::pin(self.join(row, origin, &mut accept)).await;
+        }
         let mut in_line = Some(self.wait_in_line(&claimant).await?);
         let mut lost_a_race = false;
         loop {
@@ -86,7 +93,7 @@ impl Engine {
                 Turn::Free(thread) => thread,
                 Turn::Retry(row) => {
                     in_line.take();
-                    check_fingerprint(ticket, row.fingerprint)?;
+                    check_fingerprint(ticket, &row)?;
                     return Box::pin(self.join(row, origin, &mut accept)).await;
                 }
             };
@@ -125,7 +132,7 @@ impl Engine {
     ) -> Result<Option<Answered>, Refusal> {
         let Some(Ticket { key, .. }) = ticket else { return Ok(None) };
         let Some(row) = self.storage.batch_by_key(&key).await? else { return Ok(None) };
-        check_fingerprint(ticket, row.fingerprint)?;
+        check_fingerprint(ticket, &row)?;
         Box::pin(self.join(row, &submission.origin, accept)).await.map(Some)
     }
 
@@ -141,11 +148,12 @@ impl Engine {
     }
 }
 
-fn check_fingerprint(ticket: Option<Ticket>, first: Option<Key>) -> Result<(), Refusal> {
+fn check_fingerprint(ticket: Option<Ticket>, first: &BatchRow) -> Result<(), Refusal> {
     match ticket {
-        Some(ticket) if first != Some(ticket.fingerprint) => {
+        Some(ticket) if first.fingerprint != Some(ticket.fingerprint) => {
             Err(RefusalCode::IdempotencyMismatch
-                .because("This `Idempotency-Key` was used with another body."))
+                .because("This `Idempotency-Key` was used with another body.")
+                .about_batch(&first.id))
         }
         _ => Ok(()),
     }

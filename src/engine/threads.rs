@@ -159,12 +159,13 @@ impl Engine {
                 edit.update(change.update.clone(), change.overwrite, registry.rules())?;
                 edit.add_messages(change.entries.clone(), &thread, &engine.storage, registry.rules()).await?;
                 let write = edit.to_write(&thread, Cause::new(change.kind, &caller));
+                let written_at = write.at;
                 if engine
                     .storage
                     .write(Write { fence: Fence::fresh(), thread: Some(write), batch: None })
                     .await?
                 {
-                    return Ok(thread.after(edit));
+                    return Ok(thread.after(edit, written_at));
                 }
             }
         })

@@ -7,7 +7,7 @@ use tokio::time::{Instant, timeout_at};
 use super::plan::Plan;
 use super::{Engine, OnPending, Preconditions};
 use crate::keyed_lock::KeyedGuard;
-use crate::model::{Key, Refusal, RefusalCode, Space};
+use crate::model::{Key, Limits, Refusal, RefusalCode, Space};
 use crate::storage::{BatchRow, BatchStatus, payload};
 use crate::thread::Thread;
 
@@ -20,6 +20,19 @@ pub struct Claimant<'a> {
     pub key: Option<Key>,
     pub mark: Option<Key>,
     pub deadline: Instant,
+}
+
+impl Claimant<'_> {
+    fn check_version(&self, thread: &Thread) -> Result<(), Refusal> {
+        let mismatch = |expected| {
+            RefusalCode::VersionMismatch
+                .because(format!("The thread is at version {}, not {expected}.", thread.version))
+        };
+        self.preconditions
+            .expected_version
+            .filter(|expected| *expected != thread.version)
+            .map_or(Ok(()), |expected| Err(mismatch(expected)))
+    }
 }
 
 pub enum Turn {
@@ -43,7 +56,7 @@ impl Backoff {
 }
 
 pub fn busy() -> Refusal {
-    metrics::counter!("toolyard_limit_hits_total", "limit" => "thread_wait").increment(1);
+    Limits::hit("thread_wait");
     RefusalCode::ThreadBusy
         .because("The thread is running another batch, and did not come free within `limits.thread_wait`.")
 }
@@ -55,9 +68,31 @@ impl Engine {
             .map_err(|_| busy())
     }
 
+    /// The running batch that a claimant without a key repeats, if this replica is the one running it.
+    pub(super) async fn repeated_here(&self, claimant: &Claimant<'_>) -> Result<Option<BatchRow>, Refusal> {
+        if claimant.mark.is_none() || !self.turns.is_held(&claimant.space.thread_key(claimant.thread)) {
+            return Ok(None);
+        }
+        match Thread::load(&self.storage, claimant.space, claimant.thread).await?.open_batch {
+            Some(holder) if self.is_repeated_by(&holder, claimant).await? => {
+                Ok(self.storage.batch(&holder).await?)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    async fn is_repeated_by(&self, batch: &str, claimant: &Claimant<'_>) -> Result<bool, Refusal> {
+        let plan = if claimant.mark.is_some() { self.storage.plan(batch).await? } else { None };
+        Ok(plan
+            .as_deref()
+            .map(payload::decode::<Plan>)
+            .transpose()?
+            .is_some_and(|plan| plan.mark == claimant.mark))
+    }
+
     /// Reads the thread once no batch holds it, closing one that was abandoned.
     pub(super) async fn free_thread(&self, claimant: &Claimant<'_>) -> Result<Turn, Refusal> {
-        let mut backoff = Backoff::new();
+        let (mut backoff, mut rejected) = (Backoff::new(), None);
         loop {
             let thread = Thread::load(&self.storage, claimant.space, claimant.thread).await?;
             // Asked after the thread was read: a batch that took this key since then has also moved the fence.
@@ -66,18 +101,35 @@ impl Engine {
             {
                 return Ok(Turn::Retry(row));
             }
-            let Some(holder) = &thread.open_batch else { return self.check_free(thread, claimant).await };
+            let Some(holder) = &thread.open_batch else {
+                if let Some((mark, batch)) = &thread.head.last_batch
+                    && claimant.mark == Some(*mark)
+                    && let Some(row) = self.storage.batch(batch).await?
+                {
+                    return Ok(Turn::Retry(row));
+                }
+                // The version that its own rejection made is no surprise to the claimant.
+                if rejected.is_none_or(|at| thread.version != at + 1) {
+                    claimant.check_version(&thread)?;
+                }
+                return Ok(Turn::Free(thread));
+            };
             let Some(row) = self.storage.batch(holder).await?.filter(|row| !row.status.is_finished()) else {
                 backoff.pause().await;
                 continue;
             };
-            if let Some(mark) = claimant.mark
-                && let Some(plan) = self.storage.plan(holder).await?
-                && payload::decode::<Plan>(&plan)?.mark == Some(mark)
-            {
+            if self.is_repeated_by(holder, claimant).await? {
                 return Ok(Turn::Retry(row));
             }
-            Box::pin(self.clear_the_way(row, claimant, &mut backoff)).await?;
+            if row.status == BatchStatus::Waiting
+                && claimant.preconditions.on_pending == Some(OnPending::Reject)
+            {
+                claimant.check_version(&thread)?;
+                rejected = Some(thread.version);
+                Box::pin(self.reject_pending(&row)).await?;
+            } else {
+                Box::pin(self.clear_the_way(row, claimant, &mut backoff)).await?;
+            }
         }
     }
 
@@ -89,9 +141,6 @@ impl Engine {
     ) -> Result<(), Refusal> {
         match holder.status {
             _ if holder.overdue => self.settle_overdue(&holder).await,
-            BatchStatus::Waiting if claimant.preconditions.on_pending == Some(OnPending::Reject) => {
-                self.reject_pending(&holder).await
-            }
             BatchStatus::Waiting => {
                 let detail =
                     "The thread is waiting for an approval. Decide it, or send \"on_pending\": \"reject\".";
@@ -99,20 +148,6 @@ impl Engine {
             }
             _ if Instant::now() >= claimant.deadline => Err(busy().about_batch(&holder.id)),
             _ => Ok(backoff.pause().await),
-        }
-    }
-
-    async fn check_free(&self, thread: Thread, claimant: &Claimant<'_>) -> Result<Turn, Refusal> {
-        if let Some((mark, batch)) = &thread.head.last_batch
-            && claimant.mark == Some(*mark)
-            && let Some(row) = self.storage.batch(batch).await?
-        {
-            return Ok(Turn::Retry(row));
-        }
-        match claimant.preconditions.expected_version {
-            Some(expected) if expected != thread.version => Err(RefusalCode::VersionMismatch
-                .because(format!("The thread is at version {}, not {expected}.", thread.version))),
-            _ => Ok(Turn::Free(thread)),
         }
     }
 }

@@ -35,7 +35,10 @@ impl Dialect for Bedrock {
         Some(Opened {
             message: take(body, "/output/message")?,
             id: None,
-            cut_off: body["stopReason"] == "max_tokens",
+            cut_off: matches!(
+                body["stopReason"].as_str(),
+                Some("max_tokens" | "model_context_window_exceeded")
+            ),
         })
     }
 

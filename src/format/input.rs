@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Format, Opened, Role, Turn, langchain, responses, turn};
+use super::{Format, Opened, Role, Turn, langchain, openai, responses, turn};
 use crate::{json, text};
 
 /// A message as received, and what it says.
@@ -16,7 +16,12 @@ pub struct Message {
 impl Message {
     /// Reads one message. `hint` settles which format an ambiguous one is in.
     pub fn read(raw: Value, hint: Option<Format>) -> Result<Self, String> {
-        let marked = Format::ALL.into_iter().find(|format| format.dialect().recognizes(&raw));
+        // Whatever its content holds, calls or a result beside it must not be overlooked.
+        let is_chat = !json::items(openai::calls_of(&raw)).is_empty() || raw["tool_call_id"].is_string();
+        let mut candidates = Format::ALL.into_iter().filter(|format| {
+            !is_chat || matches!(format, Format::Langchain | Format::Ollama | Format::Openai)
+        });
+        let marked = candidates.find(|format| format.dialect().recognizes(&raw));
         let is_plain = marked == Some(Format::Openai) && raw["tool_calls"].is_null() && raw["role"] != "tool";
         let format = match (is_plain, hint) {
             (true, Some(hint @ (Format::Anthropic | Format::Vercel | Format::OpenaiResponses))) => Some(hint),

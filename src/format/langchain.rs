@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::arguments::{Carried, call};
 use super::input::mark_cut_off;
-use super::turn::{args, blocks, field, list, object, write_content};
+use super::turn::{args, blocks, field, has_part, list, object, write_content};
 use super::{Dialect, Reply, Role, Turn, openai};
 use crate::json::{self, Object};
 use crate::model::{Block, ToolSpec};
@@ -42,7 +42,10 @@ fn stopped_at_token_limit(metadata: &Value) -> bool {
     let reason =
         field(metadata, &["finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason"]);
     let reason = reason.as_str().or(metadata["incomplete_details"]["reason"].as_str());
-    matches!(reason, Some("length" | "max_tokens" | "MAX_TOKENS" | "max_output_tokens"))
+    matches!(
+        reason,
+        Some("length" | "max_tokens" | "MAX_TOKENS" | "max_output_tokens" | "model_context_window_exceeded")
+    )
 }
 
 fn write_block(block: &Block) -> Value {
@@ -56,7 +59,9 @@ fn write_block(block: &Block) -> Value {
 
 impl Dialect for LangChain {
     fn recognizes(&self, message: &Value) -> bool {
-        unwrap(message).0.is_some() || json::items(&message["tool_calls"]).first().is_some_and(is_call)
+        unwrap(message).0.is_some()
+            || has_part(message, &["tool_call"])
+            || json::items(&message["tool_calls"]).first().is_some_and(is_call)
     }
 
     fn read(&self, message: &Value) -> Result<Turn, String> {

@@ -116,7 +116,10 @@ impl Format {
     }
 
     /// The messages that answer a batch of calls.
-    pub fn write_replies(self, replies: Vec<Reply>) -> Vec<Value> {
+    pub fn write_replies(self, mut replies: Vec<Reply>) -> Vec<Value> {
+        if !matches!(self, Self::Langchain | Self::Vercel) {
+            replies.iter_mut().for_each(|reply| reply.content.drop_unusual_images());
+        }
         if replies.is_empty() { Vec::new() } else { self.dialect().write_replies(replies) }
     }
 

@@ -8,6 +8,7 @@ use super::turn::{args, blocks, object, take};
 use super::{Dialect, Opened, Reply, Role, Turn};
 use crate::json::{self, Object};
 use crate::model::{Block, ToolSpec};
+use crate::schema::export;
 
 pub struct Ollama;
 
@@ -50,7 +51,9 @@ impl Dialect for Ollama {
         let calls = json::items(calls_of(message));
         let is_result =
             message["role"] == "tool" && message["tool_call_id"].is_null() && message["toolCallId"].is_null();
-        (!calls.is_empty() && calls.iter().all(is_own)) || is_result || message["images"].is_array()
+        (!calls.is_empty() && calls.iter().all(is_own))
+            || is_result
+            || (calls.is_empty() && message["role"] != "tool" && message["images"].is_array())
     }
 
     fn read(&self, message: &Value) -> Result<Turn, String> {
@@ -90,7 +93,9 @@ impl Dialect for Ollama {
         replies.into_iter().map(write).collect()
     }
 
-    fn write_tool(&self, tool: &ToolSpec, schema: Value, strict: bool) -> Value {
+    fn write_tool(&self, tool: &ToolSpec, mut schema: Value, strict: bool) -> Value {
+        // Of a parameter the SDK keeps only these, so the rest is said in its description too.
+        export::repeat_in_descriptions(&mut schema, &["type", "items", "description", "enum", "title"]);
         OpenAi.write_tool(tool, schema, strict)
     }
 

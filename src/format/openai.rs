@@ -73,6 +73,13 @@ impl Dialect for OpenAi {
             if !parts.iter().all(|part| part["type"].is_string()) {
                 return Err("each part of `content` needs a `type`".to_owned());
             }
+            let mut kinds =
+                parts.iter().filter_map(|part| part["type"].as_str()).filter(|_| calls_of(message).is_null());
+            if let Some(kind) =
+                kinds.find(|kind| ["tool", "function", "call"].iter().any(|word| kind.contains(word)))
+            {
+                return Err(format!("a part of type `{kind}` looks like a call, in no format that is known"));
+            }
         }
         let mut turn = Turn::of(message)?;
         let content = blocks(&message["content"]);

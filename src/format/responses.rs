@@ -4,13 +4,25 @@ use serde_json::{Value, json};
 
 use super::arguments::{Carried, call};
 use super::input::mark_cut_off;
-use super::turn::{args, blocks, data_url, field, list, object, take, write_content};
+use super::turn::{args, blocks, data_url, field, has_part, list, object, take, write_content};
 use super::{Dialect, Opened, Reply, Role, Turn, openai};
 use crate::json::{self, Object};
-use crate::model::{Block, ToolSpec};
+use crate::model::{Block, Call, ToolSpec};
 use crate::schema::export::Subset;
 
 pub struct Responses;
+
+const OTHER_ITEMS: [&str; 9] = [
+    "reasoning",
+    "compaction",
+    "program",
+    "program_output",
+    "tool_search_output",
+    "additional_tools",
+    "reasoning_deadline",
+    "current_time_reminder",
+    "configuration_update",
+];
 
 fn is_output_item(item: &Value) -> bool {
     match item["type"].as_str() {
@@ -19,10 +31,15 @@ fn is_output_item(item: &Value) -> bool {
             item["role"] == "assistant" && json::items(&item["content"]).first().is_some_and(is_own)
         }
         Some("tool_call" | "invalid_tool_call") | None => false,
-        Some(kind) => {
-            kind.ends_with("_call") || kind.starts_with("mcp_") || matches!(kind, "reasoning" | "compaction")
-        }
+        Some(kind) if kind.ends_with("_call_output") => !is_callers_output(item),
+        Some(kind) => kind.ends_with("_call") || kind.starts_with("mcp_") || OTHER_ITEMS.contains(&kind),
     }
+}
+
+/// The result of a tool that the caller runs, and not the provider.
+fn is_callers_output(item: &Value) -> bool {
+    let tool = item["type"].as_str().and_then(|kind| kind.strip_suffix("_call_output"));
+    matches!(tool, Some("function" | "custom_tool" | "computer" | "local_shell" | "shell" | "apply_patch"))
 }
 
 /// In a conversation each item stands alone. This gathers the items of one response into a list.
@@ -61,17 +78,16 @@ impl Dialect for Responses {
     }
 
     fn recognizes(&self, message: &Value) -> bool {
-        let has_input_parts =
-            super::turn::has_part(message, &["input_text", "input_image", "input_file", "output_text"]);
+        let has_input_parts = has_part(message, &["input_text", "input_image", "input_file", "output_text"]);
         json::items(message).iter().any(is_output_item)
             || is_output_item(message)
-            || message["type"].as_str().is_some_and(|kind| kind.ends_with("_call_output"))
+            || is_callers_output(message)
             || has_input_parts
     }
 
     fn read(&self, message: &Value) -> Result<Turn, String> {
         let call_id = |item| field(item, &["call_id", "callId"]);
-        if message["type"].as_str().is_some_and(|kind| kind.ends_with("_call_output")) {
+        if is_callers_output(message) {
             let mut turn = Turn::with_role(&"tool".into(), &message["id"])?;
             let reply = Reply::read(call_id(message), &Value::Null, blocks(&message["output"]), false);
             turn.replies.extend((message["type"] == "function_call_output").then_some(reply));
@@ -88,7 +104,11 @@ impl Dialect for Responses {
             if item["type"] == "message" {
                 turn.blocks.extend(blocks(&item["content"]));
             } else if item["type"] == "function_call" {
-                turn.calls.push(call(call_id(item), &item["name"], &item["arguments"], Carried::AsText));
+                let echo = object([("caller", item["caller"].is_object().then(|| item["caller"].clone()))]);
+                turn.calls.push(Call {
+                    echo,
+                    ..call(call_id(item), &item["name"], &item["arguments"], Carried::AsText)
+                });
                 if item["status"] == "incomplete" {
                     mark_cut_off(&mut turn);
                 }
@@ -119,7 +139,11 @@ impl Dialect for Responses {
     fn write_replies(&self, replies: Vec<Reply>) -> Vec<Value> {
         let write = |reply: Reply| {
             let output = write_content(reply.content, write_block);
-            json!({"type": "function_call_output", "call_id": reply.call_id, "output": output})
+            let mut item = json::into_object(
+                json!({"type": "function_call_output", "call_id": reply.call_id, "output": output}),
+            );
+            item.extend(reply.echo);
+            item.into()
         };
         replies.into_iter().map(write).collect()
     }

@@ -1,21 +1,25 @@
 //! Request bodies: bounded in size and time, counted while they are in flight, and read as JSON whatever their type says.
 
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use axum::body::{BodyDataStream, Bytes, HttpBody};
+use axum::body::{Body, BodyDataStream, Bytes, HttpBody};
 use axum::extract::{FromRequest, Request};
 use futures_util::StreamExt;
+use hyper::body::{Frame, SizeHint};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Shared;
 use crate::engine::Reservation;
 use crate::json;
-use crate::model::{Principal, Refusal, RefusalCode};
+use crate::model::{Limits, Principal, Refusal, RefusalCode};
 
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 const LONGEST_BODY: Duration = Duration::from_secs(120);
+const LONGEST_DRAIN: Duration = Duration::from_secs(5);
 /// Parsing more than this would hold up the other requests on an async thread.
 const PARSED_IN_PLACE: usize = 256 << 10;
 
@@ -46,7 +50,7 @@ impl FromRequest<Shared> for Received {
         let mut reserved = 0;
         let mut reserve = |total: usize| {
             if total > limits.body.bytes() {
-                metrics::counter!("toolyard_limit_hits_total", "limit" => "body").increment(1);
+                Limits::hit("body");
                 return Err(RefusalCode::TooLarge
                     .because(format!("The body is larger than `limits.body` ({}).", limits.body)));
             }
@@ -58,32 +62,57 @@ impl FromRequest<Shared> for Received {
         let announced = request.body().size_hint().lower().try_into().unwrap_or(usize::MAX);
         let mut chunks = request.into_body().into_data_stream();
         let mut bytes = Vec::new();
-        let read = async {
-            reserve(announced)?;
-            bytes.reserve_exact(announced);
-            while let Some(chunk) = next_chunk(&mut chunks).await? {
-                reserve(bytes.len() + chunk.len())?;
-                bytes.extend_from_slice(&chunk);
-                if started.elapsed() > LONGEST_BODY {
-                    return Err(too_slow());
-                }
+        reserve(announced)?;
+        bytes.reserve_exact(announced);
+        while let Some(chunk) = next_chunk(&mut chunks).await? {
+            reserve(bytes.len() + chunk.len())?;
+            bytes.extend_from_slice(&chunk);
+            if started.elapsed() > LONGEST_BODY {
+                return Err(too_slow());
             }
-            Ok(())
-        };
-        match read.await {
-            Ok(()) => Ok(Self { bytes, weight }),
-            Err(refusal) => Err(refusal).inspect_err(|_| discard(chunks)),
         }
+        Ok(Self { bytes, weight })
     }
 }
 
-/// Reads a refused body for a moment and drops it. Closing at once would reset the connection under a
-/// client that is still sending, and it would never see the refusal.
-pub fn discard(chunks: BodyDataStream) {
-    tokio::spawn(tokio::time::timeout(
-        Duration::from_secs(5),
-        chunks.take_while(|chunk| std::future::ready(chunk.is_ok())).count(),
-    ));
+/// A body that, if a refusal leaves it unread, is read for a moment and thrown away. Otherwise the connection
+/// would close under a client that is still sending, or that has its next request ready.
+struct Drained(Body);
+
+pub fn drained_if_dropped(body: Body) -> Body {
+    if body.is_end_stream() { body } else { Body::new(Drained(body)) }
+}
+
+impl HttpBody for Drained {
+    type Data = Bytes;
+    type Error = axum::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+        let frame = ready!(Pin::new(&mut self.0).poll_frame(context));
+        if !matches!(frame, Some(Ok(_))) {
+            self.0 = Body::empty();
+        }
+        Poll::Ready(frame)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.0.size_hint()
+    }
+}
+
+impl Drop for Drained {
+    fn drop(&mut self) {
+        if let (false, Ok(runtime)) = (self.0.is_end_stream(), tokio::runtime::Handle::try_current()) {
+            let chunks = std::mem::take(&mut self.0).into_data_stream();
+            runtime.spawn(tokio::time::timeout(
+                LONGEST_DRAIN,
+                chunks.take_while(|chunk| std::future::ready(chunk.is_ok())).count(),
+            ));
+        }
+    }
 }
 
 /// A JSON body. An empty one reads as `{}`.

@@ -14,6 +14,7 @@ use super::front::header;
 use crate::engine::Origin;
 use crate::json::{self, Object};
 use crate::model::{Principal, Refusal, Scope};
+use crate::telemetry::{self, Subject};
 
 /// The scopes of which a route needs one.
 pub trait Needs: Send + Sync {
@@ -35,7 +36,7 @@ needs! {
     Approve: [Scope::Approve];
     Admin: [Scope::Admin];
     ExecuteOrApprove: [Scope::Execute, Scope::Approve];
-    ExecuteOrAdmin: [Scope::Execute, Scope::Admin];
+    AnyScope: [Scope::Execute, Scope::Approve, Scope::Admin];
 }
 
 /// A caller who has the scope that `N` names. A handler cannot reach the engine without one.
@@ -43,6 +44,12 @@ pub struct Caller<N> {
     pub principal: Arc<Principal>,
     pub origin: Origin,
     needs: PhantomData<N>,
+}
+
+impl<N> Caller<N> {
+    pub fn audit(&self, action: &str, subject: Subject) {
+        telemetry::audit(action, &self.origin.request_id, &self.principal, subject);
+    }
 }
 
 pub async fn authenticate(service: &Shared, headers: &HeaderMap) -> Result<Arc<Principal>, Refusal> {

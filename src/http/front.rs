@@ -15,6 +15,7 @@ use tower_http::cors::CorsLayer;
 
 use super::Shared;
 use crate::engine::Origin;
+use crate::json;
 use crate::model::{Refusal, RefusalCode};
 use crate::telemetry::Span;
 
@@ -49,6 +50,7 @@ pub async fn receive(
     let is_cross_origin = headers.contains_key(ORIGIN)
         && (method != Method::OPTIONS || headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD));
     request.extensions_mut().insert(Origin::new(request_id.clone(), span.clone()));
+    let request = request.map(super::body::drained_if_dropped);
     let handled = async {
         match checked {
             Err(refusal) => refusal.into_response(),
@@ -69,7 +71,7 @@ pub async fn receive(
             method = method.as_str(),
             route,
             status = status.as_u16(),
-            ?code,
+            code = &*json::as_text(&json::to_value(code)),
             duration_us,
             "refused"
         );

@@ -16,6 +16,9 @@ use super::{Shared, router};
 const MAX_CONNECTIONS: usize = 16_384;
 /// For a request's head to arrive, and so also how long a connection may sit idle.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a client may leave an answer unread.
+#[cfg(target_os = "linux")]
+const UNREAD_TIMEOUT: Duration = Duration::from_secs(60);
 /// Once every batch has ended, how long a slow client has to read its answer.
 const LAST_ANSWERS: Duration = Duration::from_secs(10);
 
@@ -39,6 +42,8 @@ pub async fn serve(listener: TcpListener, service: &Shared, stop: impl Future<Ou
             match listener.accept().await {
                 Ok((socket, _)) => {
                     let _ = socket.set_nodelay(true);
+                    #[cfg(target_os = "linux")]
+                    let _ = socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(UNREAD_TIMEOUT));
                     let connection = connections.watch(
                         http.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router.clone())),
                     );

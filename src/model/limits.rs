@@ -52,7 +52,13 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// Counts a refusal by this or any other limit, under its key in the config.
+    pub fn hit(limit: impl Into<metrics::SharedString>) {
+        metrics::counter!("toolyard_limit_hits_total", "limit" => limit.into()).increment(1);
+    }
+
     pub fn result_too_large(&self) -> CallError {
+        Self::hit("result");
         let message = format!("The result is larger than `limits.result` ({}). Ask for less.", self.result);
         ErrorCode::TooLarge.error(message).in_doubt()
     }

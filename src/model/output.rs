@@ -89,6 +89,16 @@ impl Content {
         }
     }
 
+    /// Puts text in the place of each image that is not of a type that all models read.
+    pub fn drop_unusual_images(&mut self) {
+        let Self::Blocks(blocks) = self else { return };
+        for block in blocks {
+            if matches!(block, Block::Image { mime_type, .. } if !Block::is_usual_image(mime_type)) {
+                *block = Block::Text { text: block.text().into_owned() };
+            }
+        }
+    }
+
     pub fn texts_mut(&mut self) -> Vec<&mut String> {
         match self {
             Self::Text(text) => vec![text],
@@ -103,6 +113,10 @@ impl Content {
 }
 
 impl Block {
+    pub fn is_usual_image(mime_type: &str) -> bool {
+        matches!(mime_type, "image/png" | "image/jpeg" | "image/gif" | "image/webp")
+    }
+
     pub fn text(&self) -> Cow<'_, str> {
         match self {
             Self::Text { text } => Cow::Borrowed(text),

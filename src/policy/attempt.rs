@@ -6,7 +6,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::callback::Callback;
 use super::frame::Frame;
-use super::once;
+use super::{once, shape};
 use crate::json::Object;
 use crate::model::{Effect, ErrorCode, Key, Outcome, Output};
 use crate::setting::Period;
@@ -50,5 +50,7 @@ pub async fn run(frame: Frame<'_>, args: &Object) -> Outcome {
     if writes && outcome.as_ref().is_err_and(|error| !error.in_doubt) {
         frame.writes.retract();
     }
-    outcome.map(|output| host.join(output))
+    let output = outcome?;
+    output.updates.iter().try_for_each(|update| shape::check_writer(frame, update))?;
+    Ok(host.join(output))
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::frame::{Frame, Uses};
 use super::invoke;
 use crate::json::{self, Object};
-use crate::model::{CallError, Effect, ErrorCode, Host, Output, Refusal, RefusalCode, StoreRequest};
+use crate::model::{CallError, Effect, ErrorCode, Host, Limits, Output, Refusal, RefusalCode, StoreRequest};
 use crate::text;
 
 pub struct Callback<'a> {
@@ -38,7 +38,8 @@ impl<'a> Callback<'a> {
 
     fn count_nested_call(&self) -> Result<(), CallError> {
         let limits = &self.frame.facts().limits;
-        let exceeded = |key, max| {
+        let exceeded = |key: &'static str, max| {
+            Limits::hit(key);
             Err(ErrorCode::CallLimit.error(format!("This call went past `limits.{key}`, which is {max}.")))
         };
         if self.frame.depth >= limits.call_depth {

@@ -133,6 +133,10 @@ impl ToolDefinition {
         self.hidden == Some(true)
     }
 
+    pub fn is_capped(&self) -> bool {
+        self.max_calls_per_thread.is_some() || self.max_calls_per_turn.is_some()
+    }
+
     pub fn is_serial(&self) -> bool {
         self.concurrent == Some(false)
     }

@@ -29,6 +29,7 @@ pub trait Batch: Sync {
     fn caps(&self) -> &Caps;
     /// The request's `on_error`, which wins over a tool's.
     fn on_error(&self) -> Option<&OnError>;
+    fn is_private(&self, channel: &str) -> bool;
     /// Any tool, hidden or not.
     fn tool(&self, name: &str) -> Option<&Tool>;
     /// The definitions of the tools on offer.

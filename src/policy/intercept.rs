@@ -156,7 +156,7 @@ fn outcome_for_script(outcome: &Outcome) -> Value {
 fn outcome_from_script(returned: Returned, last: Option<Outcome>) -> Outcome {
     let mut fields = match (returned, &last) {
         (Returned::Rich(fields), _) => return rich_output(fields),
-        (Returned::Value(Value::Object(fields)), _) if is_outcome(&fields) => fields,
+        (Returned::Value(Value::Object(fields)), _) if is_outcome(&fields, last.is_some()) => fields,
         (Returned::Value(Value::Null), _) => {
             return last
                 .unwrap_or_else(|| Err(ErrorCode::ToolError.error("An interceptor returned nothing.")));
@@ -199,8 +199,10 @@ fn outcome_from_script(returned: Returned, last: Option<Outcome>) -> Outcome {
     Ok(output)
 }
 
-fn is_outcome(fields: &Object) -> bool {
+/// After `next`, an outcome with a stray key is a mistake to report. Taken for data, it would show the model its artifact.
+fn is_outcome(fields: &Object, called_next: bool) -> bool {
     const KEYS: [&str; 7] = ["status", "content", "blocks", "artifact", "update", "goto", "error"];
     let has_valid_status = fields.get("status").is_none_or(|status| status == "success" || status == "error");
-    has_valid_status && !fields.is_empty() && fields.keys().all(|key| KEYS.contains(&key.as_str()))
+    let has_only_its_keys = !fields.is_empty() && fields.keys().all(|key| KEYS.contains(&key.as_str()));
+    has_valid_status && (has_only_its_keys || (called_next && fields.contains_key("status")))
 }

@@ -14,7 +14,7 @@ use super::ToolDefinition;
 use super::frame::Frame;
 use crate::json::Object;
 use crate::keyed_lock::{KeyedGuard, KeyedLock};
-use crate::model::{CallError, ErrorCode, Key};
+use crate::model::{CallError, ErrorCode, Key, Limits};
 use crate::setting::Period;
 use crate::template::Template;
 
@@ -150,8 +150,8 @@ pub async fn admit<'a>(
     is_first_attempt: bool,
 ) -> Result<Permit<'a>, CallError> {
     let (tool, caps) = (frame.tool, frame.batch.caps());
-    let is_capped = tool.options.max_calls_per_thread.is_some() || tool.options.max_calls_per_turn.is_some();
-    let uncounted = is_capped && (is_first_attempt || !frame.root.counted.lock().contains(&tool.spec.name));
+    let uncounted = tool.options.is_capped()
+        && (is_first_attempt || !frame.root.counted.lock().contains(&tool.spec.name));
     if uncounted {
         count(frame)?;
     }
@@ -179,7 +179,7 @@ pub async fn admit<'a>(
 
 fn capped(frame: Frame, max: u64, span: &str) -> CallError {
     let name = &frame.tool.spec.name;
-    metrics::counter!("toolyard_limit_hits_total", "limit" => format!("max_calls_per_{span}")).increment(1);
+    Limits::hit(format!("max_calls_per_{span}"));
     ErrorCode::CallLimit.error(format!(
         "`{name}` may be called at most {max} times in a {span}, and that is used up. Go on without it."
     ))
@@ -209,7 +209,7 @@ async fn ask_storage(frame: Frame<'_>, args: &Object, counts_for_thread: bool) -
     if let Some(limit @ RateLimit { calls, per, .. }) = &tool.options.rate_limit
         && let Some(wait) = admit(limit.key(frame, args)?, calls.get().into(), per.0).await?
     {
-        metrics::counter!("toolyard_limit_hits_total", "limit" => "rate_limit").increment(1);
+        Limits::hit("rate_limit");
         let (name, seconds) = (&tool.spec.name, wait.as_millis().div_ceil(1000));
         let message =
             format!("`{name}` is limited to {calls} calls per {per}. Try again in {seconds} seconds.");

@@ -52,7 +52,7 @@ pub struct Tool {
     pub gates: Gates,
     /// Its own, and that of every tool that it may call.
     pub reach: Vec<Reach>,
-    /// It, or a tool that it may call, has a `rate_limit`, which running it twice would use up.
+    /// It, or a tool that it may call, has a rate limit or a cap, which running it twice would use up.
     pub is_metered: bool,
     /// It, or a tool that it may call, has `once`.
     pub uses_once: bool,

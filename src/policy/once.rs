@@ -45,6 +45,7 @@ pub async fn around(frame: Frame<'_>, once: &Once, shown: &Object, injected: &In
         key: Key::of(["once", &facts.caller.space.tenant, &frame.tool.spec.name, &key]),
         batch: facts.batch_id.clone(),
         holder: Key::of([frame.identity]),
+        started_here: false.into(),
         keep_for: once.keep_for.map_or(Period::LONGEST, |period| period.0),
     };
     let asked = Instant::now();

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::frame::Frame;
 use crate::json::{self, Object};
-use crate::model::{Content, ErrorCode, Outcome, Output};
+use crate::model::{CallError, Content, ErrorCode, Outcome, Output};
 use crate::tool::script::read_goto;
 
 pub fn apply(frame: Frame, args: &Object, mut output: Output) -> Outcome {
@@ -32,7 +32,7 @@ pub fn apply(frame: Frame, args: &Object, mut output: Output) -> Outcome {
     }
     match options.update.as_ref().map(|update| update.render(&scope)).transpose()? {
         None | Some(Value::Null) => {}
-        Some(Value::Object(update)) => output.updates.push(update),
+        Some(Value::Object(update)) => check_writer(frame, &update).map(|()| output.updates.push(update))?,
         Some(other) => {
             return Err(invalid(format!(
                 "The tool's `update` must be an object, not {}.",
@@ -53,4 +53,12 @@ pub fn apply(frame: Frame, args: &Object, mut output: Output) -> Outcome {
     } else {
         Ok(output)
     }
+}
+
+/// Private channels are the config's own.
+pub fn check_writer(frame: Frame, update: &Object) -> Result<(), CallError> {
+    if frame.tool.owner.is_some() && update.keys().any(|channel| frame.batch.is_private(channel)) {
+        return Err(ErrorCode::Denied.error("A tool defined through the API cannot write a private channel."));
+    }
+    Ok(())
 }

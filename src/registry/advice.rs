@@ -43,10 +43,8 @@ fn advise(tool: &Tool) -> Vec<String> {
         words < FEWEST_WORDS,
         "its description is thin. Say what it does, when to use it and what it returns",
     );
-    let is_limited = options.rate_limit.is_some()
-        || options.once.is_some()
-        || spec.approval
-        || options.max_calls_per_thread.or(options.max_calls_per_turn).is_some();
+    let is_limited =
+        options.rate_limit.is_some() || options.once.is_some() || spec.approval || options.is_capped();
     advise_if(
         spec.effect == Effect::Write && !is_limited,
         "it writes with no limit. Add `rate_limit`, `max_calls_per_turn`, `once` or `approval`",

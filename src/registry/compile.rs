@@ -1,7 +1,7 @@
 //! From definitions to a snapshot, reporting every problem on the way.
 
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::draft::Draft;
@@ -141,7 +141,16 @@ fn hidden_paths(definitions: &Definitions, sources: &Sources, storage: &Storage)
         ["", "-wal", "-shm", "-journal"].map(|end| PathBuf::from(format!("{}{end}", file.display())))
     });
     let roots = sources.all_files().map(|source| source.root.clone());
-    definitions.files.iter().cloned().chain(with_journals).chain(roots).collect()
+    let files = definitions.files.iter().filter_map(|file| std::path::absolute(file).ok());
+    // A `.env` is likely to lie beside the config, but a folder that holds the system's programs must stay.
+    let holds_programs = |folder: &Path| {
+        ["/usr/bin", "/usr/lib", "/usr/local/bin"].iter().any(|system| Path::new(system).starts_with(folder))
+    };
+    let home = files
+        .clone()
+        .next()
+        .and_then(|main| main.parent().filter(|folder| !holds_programs(folder)).map(Path::to_owned));
+    files.chain(home).chain(with_journals).chain(roots).collect()
 }
 
 impl Gathered {
@@ -264,8 +273,8 @@ fn check_references(
         problems.keep(names.expand(list, &list.at));
     }
     let allowed = &definitions.runtime_tools;
-    let tools: Vec<_> = allowed.allow.iter().filter(|name| !sources.0.contains_key(*name)).cloned().collect();
-    problems.keep(names.uses(&tools, &allowed.at.child("allow")));
+    let is_no_tool = |name: &str| name == "store" || sources.0.contains_key(name);
+    problems.keep(names.expand_except(&allowed.allow, &allowed.at.child("allow"), is_no_tool));
 
     if let Some(channel) = definitions.channels.get(messages_key(definitions)) {
         problems.push(

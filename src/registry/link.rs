@@ -21,8 +21,18 @@ pub struct Names<'a> {
 impl Names<'_> {
     /// The tools that a list stands for, in its order.
     pub fn expand(&self, list: &[String], at: &Place) -> Result<Vec<String>, Problem> {
+        self.expand_except(list, at, |_| false)
+    }
+
+    /// For a list that may also name other things.
+    pub fn expand_except(
+        &self,
+        list: &[String],
+        at: &Place,
+        is_other: impl Fn(&str) -> bool,
+    ) -> Result<Vec<String>, Problem> {
         let mut expanded = Vec::new();
-        for (index, name) in list.iter().enumerate() {
+        for (index, name) in list.iter().enumerate().filter(|(_, name)| !is_other(name)) {
             match self.groups.0.get(name) {
                 Some(members) => expanded.extend(
                     self.tools.iter().filter(|tool| members.contains(**tool)).map(|tool| (*tool).to_owned()),
@@ -38,9 +48,9 @@ impl Names<'_> {
     }
 
     pub fn uses(&self, list: &[String], at: &Place) -> Result<Uses, Problem> {
-        let (store, tools): (Vec<_>, Vec<_>) =
-            list.iter().cloned().partition(|name| name == "store" && !self.tools.contains(&"store"));
-        Ok(Uses { tools: self.expand(&tools, at)?.into_iter().collect(), store: !store.is_empty() })
+        let is_store = |name: &str| name == "store" && !self.tools.contains(&name);
+        let tools = self.expand_except(list, at, is_store)?.into_iter().collect();
+        Ok(Uses { tools, store: list.iter().any(|name| is_store(name)) })
     }
 }
 
@@ -107,7 +117,7 @@ impl Linker<'_> {
                 provider_opts: options.provider_opts.clone().into_iter().flatten().collect(),
             },
             reach: built.iter().filter_map(|built| built.reach.clone()).collect(),
-            is_metered: options.rate_limit.is_some(),
+            is_metered: options.rate_limit.is_some() || options.is_capped(),
             uses_once: options.once.is_some(),
             fallbacks: fallbacks.unwrap_or_default(),
             options,

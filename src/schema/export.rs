@@ -70,6 +70,17 @@ fn flatten_root(node: &mut Object, full: &Value, depth: usize) {
     }
 }
 
+/// Repeats each parameter's keywords, other than these, in its description.
+pub fn repeat_in_descriptions(schema: &mut Value, understood: &[&str]) {
+    let properties =
+        schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flat_map(Object::values_mut);
+    for property in properties.filter_map(Value::as_object_mut) {
+        let mut described = property.clone();
+        move_to_description(&mut described, |keyword, _| !understood.contains(&keyword));
+        property.extend(described);
+    }
+}
+
 /// A provider's strict mode.
 pub struct Subset {
     /// The rules it enforces, beyond those that say what shape a value has.

@@ -96,6 +96,12 @@ impl Arguments {
         Ok(Self { validator: Validator::compile(schema)?, completes })
     }
 
+    /// For an upstream's schema, whose `default`s say what the upstream does by itself. Sent along in a
+    /// PATCH, they would overwrite what it has stored.
+    pub fn leaving_defaults(self) -> Self {
+        Self { completes: false, ..self }
+    }
+
     /// The same schema without these parameters, which the model is not to know of.
     pub fn without<'a>(self, names: impl Iterator<Item = &'a String>) -> Result<Self, String> {
         let hidden: Vec<_> =
@@ -110,7 +116,7 @@ impl Arguments {
         if let Some(Value::Array(required)) = schema.get_mut("required") {
             required.retain(|name| !hidden.iter().any(|hidden| name == *hidden));
         }
-        Self::from_schema(schema)
+        Ok(Self { validator: Validator::compile(schema)?, ..self })
     }
 
     /// The schema as callers see it.

@@ -15,7 +15,7 @@ use super::Script;
 use super::pool::{Event, Seat, Workers};
 use super::protocol::{Readings, ToWorker};
 use crate::json::{self, Object};
-use crate::model::{CallError, ErrorCode, Facts, Host, StoreRequest};
+use crate::model::{CallError, ErrorCode, Facts, Host, Limits, StoreRequest};
 use crate::setting::Period;
 
 /// An interceptor's `next`: from a request to an outcome, both as the script sees them.
@@ -149,6 +149,7 @@ impl Workers {
 
     fn crash_error(&self, out_of_memory: bool) -> CallError {
         if out_of_memory {
+            Limits::hit("script_memory");
             let limit = self.memory();
             ErrorCode::TooLarge
                 .error(format!("The script ran out of memory: `limits.script_memory` is {limit}."))
@@ -206,7 +207,7 @@ impl Run<'_> {
             Request::Emit(progress) => self.host.emit(progress),
             Request::Log(mut line) => {
                 self.facts.secrets.mask(&mut line);
-                tracing::info!(target: "toolyard::script", call = self.call_id, "{}", crate::text::excerpt(&line, 4000));
+                tracing::info!(target: "toolyard::script", request_id = self.facts.request_id, call = self.call_id, "{}", crate::text::excerpt(&line, 4000));
             }
         }
         Ok(Value::Null)

@@ -100,12 +100,30 @@
   }
   Object.assign(Runtime.prototype, services);
 
+  function clone(value, seen) {
+    if (typeof value === "function") throw new TypeError("a function cannot be cloned");
+    if (Object(value) !== value) return value;
+    if (seen.has(value)) return seen.get(value);
+    if (value instanceof NativeDate || value instanceof RegExp || ArrayBuffer.isView(value)) {
+      return new value.constructor(value);
+    }
+    const Container = [Array, Map, Set].find((kind) => value instanceof kind) ?? Object;
+    const copy = new Container();
+    seen.set(value, copy);
+    if (Container === Map) value.forEach((item, key) => copy.set(clone(key, seen), clone(item, seen)));
+    if (Container === Set) value.forEach((item) => copy.add(clone(item, seen)));
+    for (const [key, item] of Object.entries(value)) {
+      defineProperty(copy, key, { value: clone(item, seen), writable: true, enumerable: true, configurable: true });
+    }
+    return copy;
+  }
+
   const show = (value) => (typeof value === "string" || value instanceof Error ? String(value) : stringify(value));
   const log = (...values) => tell({ log: values.map(show).join(" ") });
   Object.assign(globalThis, {
     ToolError,
     console: { log, debug: log, info: log, warn: log, error: log },
-    structuredClone: (value) => (value === undefined ? value : decode(stringify(value))),
+    structuredClone: (value) => clone(value, new Map()),
   });
 
   const next = (request) => ask({ next: request ?? null });

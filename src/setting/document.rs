@@ -33,6 +33,14 @@ impl Document {
     }
 
     pub fn parse(file: &Path, text: &str) -> Result<(Value, Place), Problem> {
+        // As text pasted from a web page has. YAML would read them as part of a key, and say something baffling.
+        if let Some((number, _)) = (1..)
+            .zip(text.lines())
+            .find(|(_, line)| line.starts_with('\u{a0}') || line.starts_with(" \u{a0}"))
+        {
+            let message = "this line is indented with a no-break space (U+00A0): use plain spaces".to_owned();
+            return Err(Problem::in_file(file, Some((number, 1)), message));
+        }
         let options = serde_saphyr::options! {
             strict_booleans: true,
             with_snippet: false,

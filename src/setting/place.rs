@@ -127,7 +127,7 @@ impl Place {
                 Segment::Unknown => None,
             });
             let culprit = steps.fold(self.clone(), |place, step| place.child(step));
-            let message = error.inner().to_string();
+            let message = crate::json::complaint(error.inner());
             let scalar =
                 culprit.path[self.path.len()..].iter().try_fold(&mut value, |value, step| match value {
                     Value::Array(items) => items.get_mut(step.parse::<usize>().ok()?),

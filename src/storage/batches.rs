@@ -36,6 +36,7 @@ impl BatchStatus {
 pub struct BatchRow {
     pub id: String,
     pub space: Key,
+    pub thread: Option<Key>,
     pub fingerprint: Option<Key>,
     pub fence: Fence,
     pub status: BatchStatus,
@@ -52,12 +53,13 @@ pub struct BatchFilter<'a> {
     pub before: Option<&'a str>,
 }
 
-const SELECT: &str = "select id, space, fingerprint, fence, status, due_at - {now}, cancel_requested, answer from toolyard_batches";
+const SELECT: &str = "select id, space, thread, fingerprint, fence, status, due_at - {now}, cancel_requested, answer from toolyard_batches";
 
 fn batch_row(row: &mut Row) -> Result<BatchRow> {
     Ok(BatchRow {
         id: row.take()?,
         space: row.take()?,
+        thread: row.take()?,
         fingerprint: row.take()?,
         fence: Fence(row.take()?),
         status: crate::json::typed(row.take::<String>()?.into()).map_err(StorageError::Unreadable)?,

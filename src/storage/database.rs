@@ -181,10 +181,20 @@ impl Database {
 
     /// Runs one write that is safe to repeat, and counts the rows that it changed.
     pub async fn execute(&self, sql: &Sql<'_>) -> Result<u64> {
-        let mut transaction = self.begin(PATIENCE).await?;
-        let changed = transaction.connection.execute(sql).await?;
-        transaction.commit().await?;
-        Ok(changed)
+        let mut tries_left = 3;
+        loop {
+            tries_left -= 1;
+            let mut transaction = self.begin(PATIENCE).await?;
+            let committed = match transaction.connection.execute(sql).await {
+                Ok(changed) => transaction.commit().await.map(|()| changed),
+                failed => failed,
+            };
+            match committed {
+                Err(StorageError::InDoubt) if tries_left > 0 => {}
+                Err(StorageError::Database(error)) if tries_left > 0 && pool::is_disconnect(&error) => {}
+                committed => return committed,
+            }
+        }
     }
 
     /// Starts a transaction that gives up on a row's lock after `lock_wait`.

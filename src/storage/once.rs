@@ -1,5 +1,6 @@
 //! Keys that allow one effect each.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::sql::Sql;
@@ -13,6 +14,8 @@ pub struct OnceClaim {
     /// The same for this call in every run of its batch.
     pub holder: Key,
     pub keep_for: Duration,
+    /// This run started it. An earlier run of the same call, paused and then woken, must not free the key.
+    pub started_here: AtomicBool,
 }
 
 pub enum OnceState {
@@ -64,19 +67,24 @@ impl Storage {
     /// Notes that the effect is about to start. `false` means that the key was lost during a pause.
     pub async fn start_once(&self, claim: &OnceClaim) -> Result<bool> {
         let sql = Sql::new("update toolyard_once set started = 1 where key = $1 and holder = $2");
-        Ok(self.database.execute(&sql.bind(&claim.key).bind(&claim.holder)).await? > 0)
+        let is_ours = self.database.execute(&sql.bind(&claim.key).bind(&claim.holder)).await? > 0;
+        claim.started_here.store(is_ours, Ordering::Relaxed);
+        Ok(is_ours)
     }
 
     /// Keeps the outcome for repeats, or with `None` frees the key.
     pub async fn settle_once(&self, claim: &OnceClaim, outcome: Option<&[u8]>) -> Result<()> {
-        let sql = match outcome {
-            Some(_) => {
-                "update toolyard_once set outcome = $3, expires_at = {now} + $4 where key = $1 and holder = $2"
-            }
-            None => "delete from toolyard_once where key = $1 and holder = $2",
+        let held = |text| {
+            Sql::new(text).then(" where key = $1 and holder = $2").bind(&claim.key).bind(&claim.holder)
         };
-        let sql = Sql::new(sql).bind(&claim.key).bind(&claim.holder);
-        let sql = if outcome.is_some() { sql.bind(outcome).bind(claim.keep_for) } else { sql };
+        let sql = match outcome {
+            Some(outcome) => held("update toolyard_once set outcome = $3, expires_at = {now} + $4")
+                .bind(outcome)
+                .bind(claim.keep_for),
+            None => held("delete from toolyard_once")
+                .then(" and outcome is null and started <= $3")
+                .bind(i64::from(claim.started_here.load(Ordering::Relaxed))),
+        };
         self.database.execute(&sql).await.map(drop)
     }
 }

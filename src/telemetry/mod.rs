@@ -12,7 +12,7 @@ use serde::Deserialize;
 pub use logs::{LogFormat, flush_logs, start_logs};
 pub use traces::{Span, Traces};
 
-use crate::model::{Facts, Outcome};
+use crate::model::{Facts, Outcome, Principal};
 
 #[derive(Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -33,6 +33,22 @@ pub fn start_metrics() -> Result<PrometheusHandle, metrics_exporter_prometheus::
         .set_buckets(&SECONDS)?
         .set_buckets_for_metric(Matcher::Full("toolyard_batch_calls".to_owned()), &CALLS)?
         .install_recorder()
+}
+
+/// Writes the audit line of something that a caller did to a tool, a thread or a waiting call.
+pub fn audit(action: &str, request_id: &str, caller: &Principal, subject: Subject) {
+    let (tenant, user, Subject { batch, thread, tool, call, decision }) =
+        (&caller.space.tenant, &caller.space.user, subject);
+    tracing::info!(target: "toolyard::audit", request_id, batch, tenant, caller = caller.name, user, thread, call, tool, decision, "{action}");
+}
+
+#[derive(Default)]
+pub struct Subject<'a> {
+    pub batch: Option<&'a str>,
+    pub thread: Option<&'a str>,
+    pub tool: Option<&'a str>,
+    pub call: Option<&'a str>,
+    pub decision: Option<&'a str>,
 }
 
 /// Writes a call's audit line and counts it. `tool` is `None` for a name that the model made up.

@@ -79,13 +79,18 @@ struct Compiled<T> {
     source: String,
     /// The dotted names that it reads, such as `args.id`.
     reads: Vec<String>,
+    /// The variables that it mentions. MiniJinja's own list misses some, such as one that is sliced.
+    roots: Vec<&'static str>,
 }
 
 impl<T> Compiled<T> {
     fn new(program: T, source: &str, reads: impl IntoIterator<Item = String>) -> Arc<Self> {
         let mut reads: Vec<_> = reads.into_iter().collect();
         reads.sort();
-        Arc::new(Self { program, source: source.to_owned(), reads })
+        let words = source.split(|c: char| !c.is_alphanumeric() && c != '_');
+        let roots =
+            scope::VARIABLES.into_iter().filter(|name| words.clone().any(|word| word == *name)).collect();
+        Arc::new(Self { program, source: source.to_owned(), reads, roots })
     }
 
     fn run<R>(
@@ -93,7 +98,7 @@ impl<T> Compiled<T> {
         scope: &Scope,
         run: impl FnOnce(&T, minijinja::Value) -> Result<R, minijinja::Error>,
     ) -> Result<R, RenderError> {
-        let variables = scope.variables(&self.reads);
+        let variables = scope.variables(&self.roots);
         run(&self.program, variables.clone()).map_err(|error| {
             if error.kind() != ErrorKind::UndefinedError {
                 return RenderError::Failed(describe(&error));
@@ -224,6 +229,11 @@ mod tests {
         });
         let expected = json!({"kept": [[1, "é"], u64::MAX, 3], "text": "true null [1,\"é\"] tool"});
         assert_eq!(render(template, args).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_sliced_variable_is_in_scope() {
+        assert_eq!(render(json!("{{ args.list[-2:] }}"), json!({"list": [1, 2, 3]})).unwrap(), json!([2, 3]));
     }
 
     #[test]

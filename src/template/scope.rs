@@ -5,6 +5,9 @@ use serde_json::Value;
 use crate::json::Object;
 use crate::model::Facts;
 
+pub const VARIABLES: [&str; 9] =
+    ["args", "call", "context", "thread", "state", "result", "error", "current", "update"];
+
 /// The names that a template can see.
 #[derive(Clone, Copy, Default)]
 pub struct Scope<'a> {
@@ -40,11 +43,9 @@ impl<'a> Scope<'a> {
         Self { sees_private_state: true, ..self }
     }
 
-    /// Converts only the variables that these sorted, dotted names start from.
-    pub(super) fn variables(&self, reads: &[String]) -> Jinja {
-        let mut roots: Vec<_> = reads.iter().filter_map(|name| name.split('.').next()).collect();
-        roots.dedup();
-        Jinja::from_pairs(roots.into_iter().filter_map(|root| Some((root, self.variable(root)?))))
+    /// Converts only these variables.
+    pub(super) fn variables(&self, names: &[&'static str]) -> Jinja {
+        Jinja::from_pairs(names.iter().filter_map(|name| Some((*name, self.variable(name)?))))
     }
 
     fn variable(&self, name: &str) -> Option<Jinja> {

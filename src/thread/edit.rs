@@ -38,6 +38,7 @@ impl<'a> Rules<'a> {
         };
         let growth: usize = written.iter().map(growth).sum();
         if growth > 0 && json::size(state) + growth > self.limits.state.bytes() {
+            Limits::hit("state");
             return Err(format!("the state would be larger than `limits.state` ({})", self.limits.state));
         }
         Ok(())

@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use super::Thread;
 use crate::json::Object;
-use crate::model::Principal;
+use crate::model::{Key, Principal};
 use crate::paging::MAX_LIMIT;
 use crate::state::{Channels, Delta};
 use crate::storage::{self, Storage, payload};
@@ -87,21 +87,37 @@ impl Thread {
 
     /// Goes back to an earlier version's state and agent.
     pub async fn rewind(&mut self, storage: &Storage, version: u64) -> storage::Result<()> {
-        (self.version, self.state, self.head.agent, self.updated_at) =
-            (0, Object::new(), None, self.created_at);
-        let mut more = true;
-        while more && self.version < version {
-            let rows;
-            (rows, more) = storage
-                .versions(&self.key, self.version, MAX_LIMIT.min((version - self.version) as usize))
-                .await?;
-            for row in rows {
-                let record: Record = payload::decode(&row.payload)?;
-                record.changed.apply(&mut self.state);
-                (self.version, self.head.agent, self.updated_at) =
-                    (row.version, record.agent, row.created_at);
-            }
-        }
+        let past = replay(storage, &self.key, version).await?;
+        (self.version, self.state, self.head.agent) = (version, past.state, past.agent);
+        self.updated_at = past.at.unwrap_or(self.created_at);
         Ok(())
+    }
+}
+
+#[derive(Default)]
+struct Past {
+    state: Object,
+    agent: Option<String>,
+    at: Option<i64>,
+}
+
+async fn replay(storage: &Storage, thread: &Key, version: u64) -> storage::Result<Past> {
+    let (mut past, mut reached, mut more) = (Past::default(), 0, true);
+    while more && reached < version {
+        let rows;
+        (rows, more) = storage.versions(thread, reached, MAX_LIMIT.min((version - reached) as usize)).await?;
+        for row in rows {
+            let record: Record = payload::decode(&row.payload)?;
+            record.changed.apply(&mut past.state);
+            (reached, past.agent, past.at) = (row.version, record.agent, Some(row.created_at));
+        }
+    }
+    Ok(past)
+}
+
+pub async fn state_at(storage: &Storage, thread: &Key, version: u64) -> storage::Result<Object> {
+    match storage.thread(thread).await?.filter(|row| row.version == version).and_then(|row| row.state) {
+        Some(state) => payload::decode(&state),
+        None => Ok(replay(storage, thread, version).await?.state),
     }
 }

@@ -9,7 +9,7 @@ mod transcript;
 use serde::{Deserialize, Serialize};
 
 pub use edit::{Edit, Rules};
-pub use history::{Cause, HistoryEntry, Writer};
+pub use history::{Cause, HistoryEntry, Writer, state_at};
 pub use prompt::convert;
 pub use routing::{CURRENT_ROUTE, Routing};
 pub use transcript::{Stored, Tail};
@@ -72,8 +72,7 @@ impl Thread {
     }
 
     /// The thread once an edit has been written.
-    pub fn after(self, edit: Edit) -> Self {
-        let now = crate::clock::now();
+    pub fn after(self, edit: Edit, now: i64) -> Self {
         let created_at = if self.created_at == 0 { now } else { self.created_at };
         Self {
             version: self.version + 1,
@@ -94,6 +93,7 @@ impl Thread {
             id: self.id.clone(),
             expected: self.fence,
             version: self.version,
+            at: crate::clock::now(),
             open_batch: batch.map(str::to_owned),
             head: None,
             state: None,

@@ -12,7 +12,7 @@ use crate::http::caller::{Approve, Caller, Execute, ExecuteOrApprove, InPath, In
 use crate::http::{Shared, respond};
 use crate::model::Refusal;
 use crate::paging::{self, Paging};
-use crate::storage::{self, BatchFilter, BatchStatus, Storage};
+use crate::storage::{BatchFilter, BatchStatus, Storage};
 
 pub fn routes() -> OpenApiRouter<Shared> {
     OpenApiRouter::new()
@@ -56,8 +56,10 @@ async fn list(
         before: before.as_deref(),
     };
     let (rows, more) = service.engine.storage.batches(&filter, paging.limit_or(100)?).await?;
-    let batches =
-        rows.iter().map(|row| Answered::stored(row)?.into_answer()).collect::<storage::Result<_>>()?;
+    let mut batches = Vec::new();
+    for row in &rows {
+        batches.push(Answered::stored(row, &service.engine.storage).await?.into_answer()?);
+    }
     Ok(Json(BatchList {
         batches,
         next_cursor: rows.last().filter(|_| more).map(|row| paging::cursor(&row.id)),

@@ -195,25 +195,23 @@ async fn upload(
     content: Body,
 ) -> Result<Json<FileRef>, Refusal> {
     let mut chunks = content.into_data_stream();
-    let receive = async {
-        let (location, path) = address.locate(&service, &caller.principal)?;
-        let mut draft = location.work(move |folder| folder.draft(&path)).await?;
-        let mut size = 0;
-        while let Some(chunk) = body::next_chunk(&mut chunks).await? {
-            size += chunk.len() as u64;
-            if location.source.quota.is_none() && size > LARGEST_UPLOAD.0 {
-                return Err(RefusalCode::TooLarge
-                    .because(format!("Without a `quota`, an upload may be at most {LARGEST_UPLOAD}.")));
-            }
-            draft = tokio::task::spawn_blocking(move || draft.append(&chunk).map(|()| draft))
-                .await
-                .map_err(|_| Refusal::internal())??;
+
+    let (location, path) = address.locate(&service, &caller.principal)?;
+    let mut draft = location.work(move |folder| folder.draft(&path)).await?;
+    let mut size = 0;
+    while let Some(chunk) = body::next_chunk(&mut chunks).await? {
+        size += chunk.len() as u64;
+        if location.source.quota.is_none() && size > LARGEST_UPLOAD.0 {
+            return Err(RefusalCode::TooLarge
+                .because(format!("Without a `quota`, an upload may be at most {LARGEST_UPLOAD}.")));
         }
-        service.engine.ensure_thread(&caller.principal, &address.id).await?;
-        let _turn = location.write_turn().await;
-        Ok(Json(location.work(move |folder| folder.commit_if_it_still_fits(draft)).await?))
-    };
-    receive.await.inspect_err(|_| body::discard(chunks))
+        draft = tokio::task::spawn_blocking(move || draft.append(&chunk).map(|()| draft))
+            .await
+            .map_err(|_| Refusal::internal())??;
+    }
+    service.engine.ensure_thread(&caller.principal, &address.id).await?;
+    let _turn = location.write_turn().await;
+    Ok(Json(location.work(move |folder| folder.commit_if_it_still_fits(draft)).await?))
 }
 
 /// Delete a file, or an empty folder

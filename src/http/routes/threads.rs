@@ -16,6 +16,7 @@ use crate::http::caller::{Caller, Execute, InPath, InQuery};
 use crate::json::Object;
 use crate::model::Refusal;
 use crate::paging::{self, MAX_LIMIT, Paging};
+use crate::telemetry::Subject;
 use crate::thread::{self, HistoryEntry, Stored, Thread};
 
 pub fn routes() -> OpenApiRouter<Shared> {
@@ -117,7 +118,9 @@ async fn delete(
     caller: Caller<Execute>,
     InPath(id): InPath<String>,
 ) -> Result<StatusCode, Refusal> {
-    service.engine.delete_thread(caller.principal, id).await.map(|()| StatusCode::NO_CONTENT)
+    service.engine.delete_thread(caller.principal.clone(), id.clone()).await?;
+    caller.audit("thread deleted", Subject { thread: Some(&id), ..Subject::default() });
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// Update a thread's state

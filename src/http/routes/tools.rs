@@ -10,11 +10,12 @@ use utoipa_axum::routes;
 use crate::format::Format;
 use crate::http::Shared;
 use crate::http::body::JsonBody;
-use crate::http::caller::{Admin, Caller, ExecuteOrAdmin, InPath, InQuery};
+use crate::http::caller::{Admin, AnyScope, Caller, InPath, InQuery};
 use crate::json;
 use crate::model::{Refusal, RefusalCode, ToolSpec};
 use crate::paging::Paging;
 use crate::registry::Catalog;
+use crate::telemetry::Subject;
 
 pub fn routes() -> OpenApiRouter<Shared> {
     OpenApiRouter::new().routes(routes!(list)).routes(routes!(show, define, delete))
@@ -43,7 +44,7 @@ struct ToolList {
 #[utoipa::path(get, path = "/v1/tools", tag = "Tools", operation_id = "tools.list", params(Selection, Paging), responses((status = 200, description = "The tools on offer to this caller.", body = ToolList)))]
 async fn list(
     State(service): State<Shared>,
-    caller: Caller<ExecuteOrAdmin>,
+    caller: Caller<AnyScope>,
     InQuery(wanted): InQuery<Selection>,
     InQuery(paging): InQuery<Paging>,
 ) -> Result<Json<ToolList>, Refusal> {
@@ -66,7 +67,7 @@ async fn list(
 #[utoipa::path(get, path = "/v1/tools/{name}", tag = "Tools", operation_id = "tools.get", params(("name" = String, Path)), responses((status = 200, description = "The tool.", body = ToolSpec)))]
 async fn show(
     State(service): State<Shared>,
-    caller: Caller<ExecuteOrAdmin>,
+    caller: Caller<AnyScope>,
     InPath(name): InPath<String>,
 ) -> Result<Json<ToolSpec>, Refusal> {
     let catalog = Catalog::for_names(&service.engine.registry(), &caller.principal, &[&name]).await;
@@ -91,6 +92,7 @@ async fn define(
 ) -> Result<(StatusCode, Json<ToolSpec>), Refusal> {
     let (spec, is_new) =
         service.engine.registry().put_tool(&caller.principal.space.tenant, &name, body.typed()?).await?;
+    caller.audit("tool defined", Subject { tool: Some(&name), ..Subject::default() });
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(spec)))
 }
 
@@ -101,10 +103,7 @@ async fn delete(
     caller: Caller<Admin>,
     InPath(name): InPath<String>,
 ) -> Result<StatusCode, Refusal> {
-    service
-        .engine
-        .registry()
-        .delete_tool(&caller.principal.space.tenant, &name)
-        .await
-        .map(|()| StatusCode::NO_CONTENT)
+    service.engine.registry().delete_tool(&caller.principal.space.tenant, &name).await?;
+    caller.audit("tool deleted", Subject { tool: Some(&name), ..Subject::default() });
+    Ok(StatusCode::NO_CONTENT)
 }

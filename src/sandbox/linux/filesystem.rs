@@ -24,9 +24,18 @@ const SINKS: [&str; 3] = ["/dev/null", "/dev/zero", "/dev/full"];
 /// Confines the calling thread, and says whether the kernel enforced it.
 pub fn restrict(policy: &Policy, abi: i32, with_system: bool) -> Result<bool, RulesetError> {
     let version = ABI::from(abi.min(ABI_WITH_SIGNALS));
-    let mut readable = policy.read.clone();
+    let hidden: Vec<_> =
+        policy.hidden.iter().map(|path| path.canonicalize().unwrap_or_else(|_| path.clone())).collect();
+    let (mut readable, mut listable) = (Vec::new(), Vec::new());
+    for path in policy.read.iter().filter_map(|path| path.canonicalize().ok()) {
+        // What is named under `read` is meant, even if it is hidden. What only lies below it is not.
+        let below: Vec<_> =
+            hidden.iter().filter(|hidden| hidden.starts_with(&path) && **hidden != path).cloned().collect();
+        add_except(&path, &below, &mut readable);
+        // Importing from a folder takes listing it, and that right would reach into any folder below.
+        listable.extend((path.is_dir() && !below.iter().any(|hidden| hidden.is_dir())).then_some(path));
+    }
     if with_system {
-        let hidden: Vec<_> = policy.hidden.iter().filter_map(|path| path.canonicalize().ok()).collect();
         let runtimes =
             RUNTIME_SETTINGS.iter().filter_map(|pattern| glob::glob(pattern).ok()).flatten().flatten();
         for path in SYSTEM
@@ -46,6 +55,7 @@ pub fn restrict(policy: &Policy, abi: i32, with_system: bool) -> Result<bool, Ru
     }
     let status = (ruleset.create()?)
         .add_rules(path_beneath_rules(readable, AccessFs::from_read(version)))?
+        .add_rules(path_beneath_rules(listable, AccessFs::ReadDir))?
         .add_rules(path_beneath_rules(
             policy.write.iter().map(PathBuf::as_path).chain(SINKS.map(Path::new)),
             writing,

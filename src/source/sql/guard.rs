@@ -19,6 +19,10 @@ const MYSQL_FUNCTIONS: &str = "load_file get_lock sys_exec sys_eval";
 
 /// Gives the query without its closing semicolon.
 pub fn check(query: &str, dialect: Dialect) -> Result<&str, CallError> {
+    check_with(query, dialect, false)
+}
+
+pub fn check_with(query: &str, dialect: Dialect, has_parameters: bool) -> Result<&str, CallError> {
     let deny = |reason: &str| {
         Err(ErrorCode::Denied.error(format!(
             "{reason} Only one read-only query (SELECT, WITH, VALUES or EXPLAIN) is allowed."
@@ -39,6 +43,14 @@ pub fn check(query: &str, dialect: Dialect) -> Result<&str, CallError> {
             crate::text::excerpt(tokens[0].text, 30)
         ));
     }
+    // Postgres has `?` as an operator. Elsewhere, an unbound placeholder would silently be NULL.
+    let is_placeholder = |token: &Token| token.is("$") || (dialect != Dialect::Postgres && token.is("?"));
+    if tokens.iter().any(|token| {
+        is_placeholder(token)
+            || (dialect == Dialect::Sqlite && !has_parameters && token.kind == Kind::Parameter)
+    }) {
+        return Err(ErrorCode::ToolError.error("This query takes no parameters. Write the values into it."));
+    }
     if query.contains('\0') {
         return deny("The query holds a NUL character.");
     }
@@ -56,9 +68,13 @@ fn forbidden(before: &[Token], token: &Token, next: Option<&Token>, dialect: Dia
     let has_arguments = next.is_some_and(|next| next.is("("));
     match dialect {
         Dialect::Postgres => {
-            // `(42).pg_cancel_backend` is a call too.
-            let is_call = has_arguments || before.last().is_some_and(|previous| previous.is("."));
+            // `(42).pg_cancel_backend` is a call too, but `t.crosstab_id` is a column.
             let has_prefix = || POSTGRES_PREFIXES.split_whitespace().any(|prefix| name.starts_with(prefix));
+            let opens_a_connection = ["dblink_exec", "dblink_connect", "dblink_connect_u"].contains(&&*name);
+            let is_harmless_alone =
+                (name.starts_with("crosstab_") || name.starts_with("dblink_")) && !opens_a_connection;
+            let is_field = before.last().is_some_and(|previous| previous.is("."));
+            let is_call = has_arguments || (is_field && !is_harmless_alone);
             if is_call && (listed(POSTGRES_FUNCTIONS) || has_prefix()) {
                 Some(format!("The function `{name}`"))
             } else if token.is("&")
@@ -75,7 +91,7 @@ fn forbidden(before: &[Token], token: &Token, next: Option<&Token>, dialect: Dia
         }
         Dialect::MySql if token.kind == Kind::ExecutableComment => Some("An executable comment".to_owned()),
         Dialect::MySql if has_arguments && listed(MYSQL_FUNCTIONS) => Some(format!("The function `{name}`")),
-        Dialect::MySql => (token.is("outfile") || (token.is("dumpfile") && next_is(Kind::Text)))
+        Dialect::MySql => ((token.is("outfile") || token.is("dumpfile")) && next_is(Kind::Text))
             .then(|| "Writing to a file".to_owned()),
         Dialect::Sqlite => None,
     }

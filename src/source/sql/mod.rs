@@ -159,7 +159,7 @@ impl SqlSource {
 
     /// Holds a statement to the rules for model-written SQL, as far as its text can tell.
     pub fn check_untrusted(&self, query: &str) -> Result<(), CallError> {
-        guard::check(query, self.dialect).map(drop)
+        guard::check_with(query, self.dialect, true).map(drop)
     }
 
     pub async fn run(

@@ -116,7 +116,7 @@ fn read_row(row: &MySqlRow) -> sqlx::Result<Vec<Value>> {
             "DATE" => date_time(bytes)[..10].into(),
             "DATETIME" | "TIMESTAMP" => date_time(bytes).into(),
             "TIME" => time(bytes).into(),
-            "JSON" => json::parse_exact(&String::from_utf8_lossy(bytes)),
+            "JSON" => json::parse_lossless(&String::from_utf8_lossy(bytes)),
             // Text with a binary collation is reported as binary too.
             _ => str::from_utf8(bytes)
                 .ok()

@@ -51,13 +51,15 @@ async fn write_threads(connection: &mut Connection, writes: &[&Write]) -> Result
             thread.open_batch.as_deref().into(),
             thread.head.as_ref().into(),
             thread.state.as_ref().into(),
+            thread.at.into(),
+            thread.at.into(),
         ]
     });
     let upsert = Sql::new(
         "insert into toolyard_threads as t
          (key, space, id, fence, expected_fence, version, open_batch, head, state, created_at, updated_at) values",
     )
-    .rows("(?, ?, ?, ?, ?, ?, ?, ?, ?, {now}, {now})", rows)
+    .rows("(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
     .then(
         " on conflict (key) do update set
             fence = excluded.fence, version = excluded.version, open_batch = excluded.open_batch,
@@ -161,7 +163,7 @@ async fn write_batches(connection: &mut Connection, writes: &[&Write]) -> Result
 }
 
 async fn write_transcripts(connection: &mut Connection, threads: &[&ThreadWrite]) -> Result<()> {
-    let (mut messages, mut versions) = (Vec::<[Param; 4]>::new(), Vec::<[Param; 3]>::new());
+    let (mut messages, mut versions) = (Vec::<[Param; 4]>::new(), Vec::<[Param; 4]>::new());
     for thread in threads {
         let key = Param::from(&thread.key);
         if !thread.removed.is_empty() {
@@ -173,7 +175,12 @@ async fn write_transcripts(connection: &mut Connection, threads: &[&ThreadWrite]
         messages.extend(
             thread.added.iter().map(|m| [key, m.position.into(), m.id.as_ref().into(), (&m.payload).into()]),
         );
-        versions.extend(thread.history.iter().map(|payload| [key, thread.version.into(), payload.into()]));
+        versions.extend(
+            thread
+                .history
+                .iter()
+                .map(|payload| [key, thread.version.into(), payload.into(), thread.at.into()]),
+        );
     }
     for rows in messages.chunks(ROWS_PER_STATEMENT) {
         let insert = Sql::new("insert into toolyard_messages (thread, position, id, payload) values");
@@ -181,7 +188,7 @@ async fn write_transcripts(connection: &mut Connection, threads: &[&ThreadWrite]
     }
     if !versions.is_empty() {
         let insert = Sql::new("insert into toolyard_versions (thread, version, payload, created_at) values");
-        connection.execute(&insert.rows("(?, ?, ?, {now})", versions)).await?;
+        connection.execute(&insert.rows("(?, ?, ?, ?)", versions)).await?;
     }
     Ok(())
 }

@@ -47,6 +47,7 @@ pub struct ThreadWrite {
     pub id: String,
     pub expected: Fence,
     pub version: u64,
+    pub at: i64,
     pub open_batch: Option<String>,
     /// `None` leaves it as it is, and so for `state`.
     pub head: Option<Vec<u8>>,

@@ -42,8 +42,12 @@ impl McpToolkit {
                 tool["description"].as_str().filter(|text| !text.trim().is_empty()).unwrap_or(&name);
             match Arguments::from_schema(tool["inputSchema"].clone()) {
                 Ok(arguments) => {
-                    let ready =
-                        Ready::imported(&unique_name(&name, &mut taken), description, arguments, built);
+                    let ready = Ready::imported(
+                        &unique_name(&name, &mut taken),
+                        description,
+                        arguments.leaving_defaults(),
+                        built,
+                    );
                     kit.tools.push(Ready { output_schema: tool.get("outputSchema").cloned(), ..ready });
                 }
                 Err(reason) => kit.skipped.push(format!("the tool `{name}` was not imported: {reason}")),

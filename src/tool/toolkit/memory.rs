@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::Ready;
 use crate::json;
-use crate::model::{Effect, MAX_ID_BYTES, Outcome, Output, StoreRequest};
+use crate::model::{Effect, ErrorCode, MAX_ID_BYTES, Outcome, Output, StoreRequest};
 use crate::template::Template;
 use crate::tool::{Body, Built, Invocation};
 
@@ -76,11 +76,15 @@ impl MemoryToolkit {
 impl Body for Memory {
     async fn run(&self, call: &Invocation<'_>) -> Outcome {
         let scope = call.scope();
-        let namespace = self
-            .namespace
-            .iter()
-            .map(|segment| segment.render_text(&scope))
-            .collect::<Result<Vec<_>, _>>()?;
+        let namespace =
+            self.namespace.iter().map(|segment| segment.render(&scope)).collect::<Result<Vec<_>, _>>()?;
+        // All the callers with no user would otherwise share one namespace, `null`.
+        if namespace.iter().any(|segment| segment.is_null() || segment == "") {
+            return Err(
+                ErrorCode::Denied.error("Memories are kept for a known user, and the caller named none.")
+            );
+        }
+        let namespace: Vec<_> = namespace.iter().map(json::as_text).collect();
         let arg = |name| call.args.get(name).unwrap_or(&Value::Null);
         let key = json::as_text(arg("key"));
         match self.action {

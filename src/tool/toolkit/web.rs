@@ -147,9 +147,7 @@ async fn read_page(response: reqwest::Response, call: &Invocation<'_>) -> Outcom
     if status.is_success() && !whole {
         return Err(call.facts.limits.result_too_large());
     }
-    if status.is_success()
-        && matches!(mime_type.as_str(), "image/png" | "image/jpeg" | "image/gif" | "image/webp")
-    {
+    if status.is_success() && Block::is_usual_image(&mime_type) {
         let content =
             Content::Blocks(vec![Block::Image { base64: BASE64_STANDARD.encode(&bytes), mime_type }]);
         return Ok(Output {

@@ -10,9 +10,12 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 use sqlx::postgres::types::Oid;
-use sqlx::postgres::{PgArguments, PgStatement};
+use sqlx::postgres::{PgArguments, PgColumn, PgStatement};
 use sqlx::query::Query;
-use sqlx::{AssertSqlSafe, Either, Executor, PgConnection, Postgres, Row, SqlSafeStr, Statement as _};
+use sqlx::{
+    AssertSqlSafe, Column, Either, Executor, PgConnection, Postgres, Row, SqlSafeStr, Statement as _,
+    TypeInfo,
+};
 
 use crate::json::{self, Object};
 use crate::model::{CallError, ErrorCode};
@@ -102,7 +105,11 @@ impl Plans {
         };
         let plan = Arc::new(Plan {
             key: key.clone(),
-            text: format!("{}\n-- bound as text", text_with(statement, cast)).into(),
+            text: format!(
+                "{}\n-- bound as text",
+                with_binary_forms(text_with(statement, cast), prepared.columns())
+            )
+            .into(),
             takes_array: types.iter().map(|name| name.ends_with("[]")).collect(),
             gives_rows: !prepared.columns().is_empty(),
         });
@@ -118,6 +125,33 @@ impl Plans {
     pub fn forget(&self, plan: &Plan) {
         self.0.lock().remove(&plan.key);
     }
+}
+
+/// Turns into text the columns whose binary form Postgres cannot send, or cannot read back in order to print.
+fn with_binary_forms(text: String, columns: &[PgColumn]) -> String {
+    const TEXT_ONLY: [&str; 6] =
+        ["record", "aclitem", "pg_node_tree", "pg_ndistinct", "pg_dependencies", "gtsvector"];
+    let is_text_only = |column: &PgColumn| {
+        TEXT_ONLY
+            .iter()
+            .any(|name| column.type_info().name().to_lowercase().trim_matches(['_', '[', ']']) == *name)
+    };
+    if !columns.iter().any(is_text_only) {
+        return text;
+    }
+    let inner: Vec<_> = (0..columns.len()).map(|at| format!("c{at}")).collect();
+    let outer = inner.iter().zip(columns).map(|(inner, column)| {
+        format!(
+            "{inner}{} as \"{}\"",
+            if is_text_only(column) { "::text" } else { "" },
+            column.name().replace('"', "\"\"")
+        )
+    });
+    format!(
+        "with result ({}) as ({text}\n) select {} from result",
+        inner.join(", "),
+        outer.collect::<Vec<_>>().join(", ")
+    )
 }
 
 /// Prepares a statement, taking as text each parameter whose place says nothing of its type.

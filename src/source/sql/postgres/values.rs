@@ -42,7 +42,7 @@ impl Shape {
             Self::Bool => Some((text == "t").into()),
             Self::Integer => text.parse::<i64>().ok().map(Value::from),
             Self::Float => text.parse().ok().map(float),
-            Self::Json => Some(crate::json::parse_exact(text)),
+            Self::Json => Some(crate::json::parse_lossless(text)),
             Self::Text => None,
             // An array that does not start at 1 has its bounds in front, and stays text.
             Self::Array { item, delimiter } => read_array(&mut text.chars().peekable(), item, *delimiter),
@@ -127,7 +127,7 @@ impl Deferred {
                 (_, "INT2" | "INT4" | "INT8") => row.try_get_unchecked::<i64, _>(index)?.into(),
                 (_, "FLOAT4") => single_float(row.try_get_unchecked(index)?),
                 (_, "FLOAT8") => float(row.try_get_unchecked(index)?),
-                (_, "JSON" | "JSONB") => crate::json::parse_exact(text()?.trim_start_matches('\u{1}')),
+                (_, "JSON" | "JSONB") => crate::json::parse_lossless(text()?.trim_start_matches('\u{1}')),
                 (_, "NUMERIC") if let Some(digits) = numeric(bytes) => digits.into(),
                 _ => {
                     self.0.push((row_index, index, Binary(column.type_info().clone(), bytes.to_vec())));

@@ -90,7 +90,7 @@ impl Operation<'_> {
         let payload = self.payload(&mut inputs)?;
         let Inputs { properties, required, is_open } = inputs;
         let schema = json!({"type": "object", "properties": properties, "required": required, "additionalProperties": is_open});
-        let arguments = Arguments::from_schema(bundle(self.spec, schema)?)?;
+        let arguments = Arguments::from_schema(bundle(self.spec, schema)?)?.leaving_defaults();
 
         let method: reqwest::Method =
             self.method.to_uppercase().parse().map_err(|_| "its method is not valid")?;
