@@ -1,0 +1,200 @@
+"""Each operation is written once, as a plan: a generator that yields the I/O it wants done.
+
+A driver does that I/O, blocking or async. The two decorators turn a plan into a method whose type
+follows the driver, so `Toolyard.execute` gives a batch and `AsyncToolyard.execute` a coroutine.
+"""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Generator, Iterator
+from dataclasses import dataclass
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+
+import anyio
+import httpx
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+@dataclass
+class Send:
+    """Gives the response. With `stream`, the body of a success is left to `Read`."""
+
+    request: httpx.Request
+    stream: bool
+
+
+class Read:
+    """Gives the next bytes of the streamed response, or `None` at its end."""
+
+
+@dataclass
+class Sleep:
+    seconds: float
+
+
+@dataclass
+class Emit(Generic[T]):
+    """Hands an item to the caller's loop."""
+
+    item: T
+
+
+@dataclass
+class _Done:
+    value: Any
+
+
+Step = Send | Read | Sleep
+Plan = Generator[Step, Any, T]
+Feed = Generator[Step | Emit[T], Any, None]
+_AnyPlan = Generator[Step | Emit[Any], Any, Any]
+
+
+def _advance(plan: _AnyPlan, outcome: object) -> Step | Emit[Any] | _Done:
+    try:
+        return plan.throw(outcome) if isinstance(outcome, httpx.RequestError) else plan.send(outcome)
+    except StopIteration as stop:
+        return _Done(stop.value)
+
+
+def _returning(plan: Plan[T]) -> Feed[T]:
+    yield Emit((yield from plan))
+
+
+def handled(plan: Feed[T], handle: Callable[[T], object]) -> Plan[None]:
+    """Runs a feed inside another plan, which takes its items."""
+    outcome: object = None
+    while not isinstance(step := _advance(plan, outcome), _Done):
+        try:
+            outcome = handle(step.item) if isinstance(step, Emit) else (yield step)
+        except httpx.RequestError as error:
+            outcome = error
+
+
+class Blocking:
+    def __init__(self, http: httpx.Client) -> None:
+        self.http = http
+
+    def run(self, plan: Plan[T]) -> T:
+        [value] = self.iterate(_returning(plan))
+        return value
+
+    def iterate(self, plan: Feed[T]) -> Generator[T, None, None]:
+        response: httpx.Response | None = None
+        chunks: Iterator[bytes] = iter(())
+        outcome: object = None
+        try:
+            while not isinstance(step := _advance(plan, outcome), _Done):
+                outcome = None
+                try:
+                    match step:
+                        case Emit():
+                            yield step.item
+                        case Sleep():
+                            time.sleep(step.seconds)
+                        case Read():
+                            outcome = next(chunks, None)
+                        case Send():
+                            if response is not None:
+                                response.close()
+                            outcome = response = self.http.send(step.request, stream=True)
+                            if step.stream and response.is_success:
+                                chunks = response.iter_bytes()
+                            else:
+                                response.read()
+                except httpx.RequestError as error:
+                    outcome = error
+        finally:
+            if response is not None:
+                response.close()
+
+
+class Async:
+    def __init__(self, http: httpx.AsyncClient) -> None:
+        self.http = http
+
+    async def run(self, plan: Plan[T]) -> T:
+        [value] = [value async for value in self.iterate(_returning(plan))]
+        return value
+
+    async def iterate(self, plan: Feed[T]) -> AsyncGenerator[T, None]:
+        response: httpx.Response | None = None
+        chunks: AsyncIterator[bytes] | None = None
+        outcome: object = None
+        try:
+            while not isinstance(step := _advance(plan, outcome), _Done):
+                outcome = None
+                try:
+                    match step:
+                        case Emit():
+                            yield step.item
+                        case Sleep():
+                            await anyio.sleep(step.seconds)
+                        case Read():
+                            outcome = await anext(chunks, None) if chunks else None
+                        case Send():
+                            if response is not None:
+                                await response.aclose()
+                            outcome = response = await self.http.send(step.request, stream=True)
+                            if step.stream and response.is_success:
+                                chunks = response.aiter_bytes()
+                            else:
+                                await response.aread()
+                except httpx.RequestError as error:
+                    outcome = error
+        finally:
+            if response is not None:
+                await response.aclose()
+
+
+Driver = TypeVar("Driver", bound=Blocking | Async)
+
+
+class Driven(Generic[Driver]):
+    """Anything that has operations."""
+
+    _driver: Driver
+
+
+class _Method:
+    def __init__(self, plan: Callable[..., _AnyPlan]) -> None:
+        self.plan = plan
+        self.__doc__ = plan.__doc__
+
+    def _bind(self, on: Driven[Any] | None, how: str) -> Any:
+        if on is None:
+            return self
+        plan, drive = self.plan.__get__(on), getattr(on._driver, how)
+        return functools.wraps(plan)(lambda *args, **kwargs: drive(plan(*args, **kwargs)))
+
+
+class operation(_Method, Generic[P, T]):
+    """A method with one result."""
+
+    def __init__(self, plan: Callable[Concatenate[Any, P], Plan[T]]) -> None:
+        super().__init__(plan)
+
+    @overload
+    def __get__(self, on: Driven[Blocking], owner: object) -> Callable[P, T]: ...
+    @overload
+    def __get__(self, on: Driven[Async], owner: object) -> Callable[P, Coroutine[Any, Any, T]]: ...
+    def __get__(self, on: Driven[Any] | None, owner: object) -> Any:
+        return self._bind(on, "run")
+
+
+class feed(_Method, Generic[P, T]):
+    """A method whose results are looped over. Nothing is sent until the loop starts."""
+
+    def __init__(self, plan: Callable[Concatenate[Any, P], Feed[T]]) -> None:
+        super().__init__(plan)
+
+    @overload
+    def __get__(self, on: Driven[Blocking], owner: object) -> Callable[P, Generator[T, None, None]]: ...
+    @overload
+    def __get__(self, on: Driven[Async], owner: object) -> Callable[P, AsyncGenerator[T, None]]: ...
+    def __get__(self, on: Driven[Any] | None, owner: object) -> Any:
+        return self._bind(on, "iterate")

@@ -1,0 +1,131 @@
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import httpx
+from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.runtime import Runtime, get_runtime
+from langgraph.types import StreamWriter
+
+from .._http import path
+from .._plan import Plan, handled
+from .._running import batch_request, unless_failed
+from ..client import DEFAULT_RETRIES, DEFAULT_TIMEOUT, AsyncToolyard, Toolyard
+from ..errors import APIError
+from ..types import Batch, Event, OnError
+from ._approvals import settle
+from ._input import NodeInput, as_json, members
+from ._output import to_output
+
+Context = Mapping[str, Any] | Callable[[RunnableConfig], Mapping[str, Any]]
+
+
+def _runtime() -> Runtime[Any]:
+    try:
+        return get_runtime() or Runtime()
+    except (RuntimeError, KeyError):
+        return Runtime()
+
+
+def _start(client: Toolyard | AsyncToolyard, options: Mapping[str, Any], write: StreamWriter) -> Plan[Batch]:
+    """Runs the batch or, when the node runs again, finds it."""
+    batches: list[Batch] = []
+
+    def relay(event: Event) -> None:
+        if event["event"] == "progress":
+            write(event["progress"])
+        elif event["event"] == "done":
+            batches.append(event["batch"])
+
+    try:
+        yield from handled(client._stream(batch_request(path("execute"), None, options)), relay)
+    except APIError as error:
+        # The state or the context has changed since this task began its batch.
+        if error.code != "idempotency_mismatch" or error.batch_id is None:
+            raise
+        return (yield from client.batches._wait(error.batch_id))
+    return batches[0]
+
+
+class ToolyardNode(Runnable[Any, Any]):
+    """Runs the model's last calls on a Toolyard server. The graph keeps its state, reducers and checkpointer.
+
+    Args:
+        url, api_key, user, timeout, retries: As for `Toolyard`.
+        toolset: Narrows the tools, both those that run and those in `definitions`.
+        on_error: Overrides the server's config. `"raise"` raises `ToolFailed`.
+        context: Sent in place of the graph's runtime context. A function is given the run's config.
+        secret_context: The server's `auth.secret_context` keys, which are sent again with a decision.
+        state_keys: The channels to send. By default, all that have a JSON form.
+        parent_nodes: The `goto` targets that are in the parent graph.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        api_key: str | None = None,
+        user: str | None = None,
+        name: str = "tools",
+        toolset: str | None = None,
+        messages_key: str = "messages",
+        on_error: OnError | None = None,
+        context: Context | None = None,
+        secret_context: Collection[str] = (),
+        state_keys: Collection[str] | None = None,
+        parent_nodes: Collection[str] = (),
+        timeout: float | httpx.Timeout = DEFAULT_TIMEOUT,
+        retries: int = DEFAULT_RETRIES,
+    ) -> None:
+        self.name = name
+        self.client = Toolyard(url, api_key=api_key, user=user, timeout=timeout, retries=retries)
+        # A graph outlives event loops, and a kept connection belongs to one.
+        http = httpx.AsyncClient(limits=httpx.Limits(max_keepalive_connections=0))
+        self.async_client = AsyncToolyard(
+            url, api_key=api_key, user=user, timeout=timeout, retries=retries, http_client=http
+        )
+        self._toolset, self._messages_key, self._on_error = toolset, messages_key, on_error
+        self._context, self._secret_context = context, secret_context
+        self._state_keys, self._parent_nodes = state_keys, parent_nodes
+
+    def definitions(self, *, strict: bool = False) -> list[dict[str, Any]]:
+        """The tools, for a chat model's `bind_tools`."""
+        return list(self.client.tools.export("langchain", toolset=self._toolset, strict=strict))
+
+    async def adefinitions(self, *, strict: bool = False) -> list[dict[str, Any]]:
+        return list(await self.async_client.tools.export("langchain", toolset=self._toolset, strict=strict))
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return self.client._driver.run(self._run(self.client, input, ensure_config(config)))
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        config = ensure_config(config)
+        # On Python 3.10 LangGraph does not set this for async nodes, and its runtime and interrupts need it.
+        token = var_child_runnable_config.set(config)
+        try:
+            return await self.async_client._driver.run(self._run(self.async_client, input, config))
+        finally:
+            var_child_runnable_config.reset(token)
+
+    def _run(self, client: Toolyard | AsyncToolyard, raw: Any, config: RunnableConfig) -> Plan[Any]:
+        input, runtime = NodeInput.read(raw, config, self._messages_key), _runtime()
+        if self._context is None:
+            context: Mapping[str, Any] = as_json(members(runtime.context))
+        else:
+            context = self._context(config) if callable(self._context) else self._context
+        thread_id = config.get("configurable", {}).get("thread_id")
+        options = {
+            **input.to_options(self._messages_key, self._state_keys),
+            "context": context or None,
+            "format": "langchain",
+            "reduce": False,
+            "toolset": self._toolset,
+            "messages_key": self._messages_key,
+            "on_error": self._on_error,
+            "thread_id": None if thread_id is None else str(thread_id),
+            "idempotency_key": runtime.execution_info and input.key_within(runtime.execution_info.task_id),
+        }
+        batch = yield from _start(client, options, runtime.stream_writer)
+        secrets = {key: value for key, value in context.items() if key in self._secret_context}
+        batch = yield from settle(client, batch, secrets)
+        return to_output(unless_failed(batch), input, self._messages_key, self._parent_nodes)

@@ -1,0 +1,60 @@
+"""The long-term store."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ._http import Request, Resource, path
+from ._json import encode, given
+from ._plan import Driver, Feed, Plan, feed, operation
+from .types import Found, Item
+
+_ITEMS = path("store", "items")
+
+
+def _segments(namespace: Sequence[str]) -> list[str]:
+    if isinstance(namespace, str):
+        raise TypeError(f"A namespace is a list of segments: write [{namespace!r}].")
+    return list(namespace)
+
+
+def _address(namespace: Sequence[str], key: str) -> dict[str, str]:
+    return {"namespace": encode(_segments(namespace)).decode(), "key": key}
+
+
+class Store(Resource[Driver]):
+    @operation
+    def get(self, namespace: Sequence[str], key: str) -> Plan[Item | None]:
+        return self._json_if_found(Request("GET", _ITEMS, _address(namespace, key)))
+
+    @operation
+    def put(
+        self, namespace: Sequence[str], key: str, value: Any, *, ttl: float | str | None = None
+    ) -> Plan[Item]:
+        """`ttl` is seconds, or a duration such as `7d`."""
+        body = {"namespace": _segments(namespace), "key": key, "value": value, **given(ttl=ttl)}
+        return self._json(Request("PUT", _ITEMS, json=body))
+
+    @operation
+    def delete(self, namespace: Sequence[str], key: str) -> Plan[None]:
+        return self._delete(Request("DELETE", _ITEMS, _address(namespace, key)))
+
+    @operation
+    def search(
+        self,
+        namespace: Sequence[str] = (),
+        *,
+        query: str | None = None,
+        filter: Mapping[str, Any] | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+    ) -> Plan[Found]:
+        """One page of the best matches in this namespace and beneath it."""
+        body = given(namespace=_segments(namespace), query=query, filter=filter, limit=limit, cursor=cursor)
+        return self._json(Request("POST", path("store", "search"), json=body))
+
+    @feed
+    def namespaces(
+        self, prefix: Sequence[str] = (), *, suffix: Sequence[str] = (), max_depth: int | None = None
+    ) -> Feed[list[str]]:
+        body = given(prefix=_segments(prefix), suffix=_segments(suffix), max_depth=max_depth)
+        return self._pages(Request("POST", path("store", "namespaces"), json=body), "namespaces")
