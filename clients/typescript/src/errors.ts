@@ -1,0 +1,43 @@
+/** Requests that fail throw these. A call that fails does not: it is a result for the model. */
+
+import type { Batch, Problem } from "./types.js";
+
+export class ToolyardError extends Error {
+  override name = "ToolyardError";
+  /** Sending the same batch with this key later is safe, whatever became of this attempt. */
+  idempotencyKey?: string;
+}
+
+/** No whole answer arrived. The request may have been carried out. */
+export class ConnectionFailed extends ToolyardError {
+  override name = "ConnectionFailed";
+
+  constructor(cause: unknown) {
+    super(`No answer from Toolyard (${String(cause)})`, { cause });
+  }
+}
+
+/** The server refused the request. With `tool_failed`, `problem` has the batch's calls and messages. */
+export class APIError extends ToolyardError {
+  override name = "APIError";
+  /** `http_error` when the answer is not Toolyard's own, as from a proxy. */
+  readonly code: Problem["code"] | "http_error";
+
+  constructor(
+    readonly status: number,
+    readonly problem: Partial<Problem>,
+    readonly retryAfterSeconds = 0,
+  ) {
+    super(`${status} ${problem.code ?? "http_error"}: ${problem.detail ?? ""}`);
+    this.code = problem.code ?? "http_error";
+  }
+}
+
+/** A single call has no result yet, because it waits for a decision on `batch`. */
+export class ApprovalRequired extends ToolyardError {
+  override name = "ApprovalRequired";
+
+  constructor(readonly batch: Batch) {
+    super(`The call waits for a decision on the batch ${batch.id}.`);
+  }
+}

@@ -1,0 +1,37 @@
+import { Batches } from "./batches.js";
+import { type ClientOptions, Http, path } from "./http.js";
+import { Runner } from "./runner.js";
+import { Store } from "./store.js";
+import { Thread } from "./thread.js";
+import { Tools } from "./tools.js";
+import type { ThreadState } from "./types.js";
+
+export * from "./errors.js";
+export type * from "./types.js";
+export type { Files } from "./files.js";
+export type { components, operations, paths } from "./schema.js";
+export type { Batches, ClientOptions, Store, Thread, Tools };
+
+export class Toolyard extends Runner {
+  readonly tools: Tools;
+  readonly batches: Batches;
+  readonly store: Store;
+  readonly #http: Http;
+
+  constructor(options: ClientOptions = {}) {
+    const http = new Http(options);
+    super(http, path("execute"));
+    this.#http = http;
+    this.tools = new Tools(http);
+    this.batches = new Batches(http);
+    this.store = new Store(http);
+  }
+
+  thread(id: string): Thread {
+    return new Thread(this.#http, id);
+  }
+
+  threads(): AsyncGenerator<ThreadState, void> {
+    return this.#http.pages({ method: "GET", path: path("threads") }, "threads");
+  }
+}
