@@ -7,11 +7,11 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use crate::access::Access;
-use crate::config::{Config, Inputs, Options};
+use crate::config::{Config, Options};
 use crate::engine::Engine;
 use crate::http::Service;
 use crate::registry::Registry;
-use crate::setting::Problems;
+use crate::setting::{Place, Problems};
 use crate::storage::Storage;
 
 pub type Error = Box<dyn std::error::Error + Send + Sync>;
@@ -24,10 +24,10 @@ const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
 /// How long start-up waits for a database that is starting too.
 const STORAGE_PATIENCE: u32 = 15;
 
-pub fn open_storage(config: &Config) -> Result<Arc<Storage>, Problems> {
-    Ok(Arc::new(
-        Storage::open(&config.storage).map_err(|reason| config.storage.at.child("url").problem(reason))?,
-    ))
+pub fn open_storage(config: &mut Config) -> Result<Arc<Storage>, Problems> {
+    let opened =
+        Storage::open(&config.storage).map_err(|reason| config.storage.at.child("url").problem(reason));
+    config.problems.keep(opened).map(Arc::new).ok_or_else(|| std::mem::take(&mut config.problems))
 }
 
 /// Compiles a config, reporting what could not be read together with what could not be compiled.
@@ -72,12 +72,11 @@ pub async fn start(config: &mut Config) -> Result<Arc<Engine>, Error> {
 
 /// Reloads when a file changes, when asked, and while some toolkit's source is down.
 pub async fn reload_forever(service: Arc<Service>, options: Options, first: Config, asked: Arc<Notify>) {
-    let (mut inputs, mut watches): (Inputs, u32) = (first.inputs.clone(), 0);
-    let mut stamp = inputs.stamp();
+    let (mut inputs, mut watches) = (first.inputs.clone(), 0u32);
     loop {
         let was_asked = tokio::time::timeout(WATCH_INTERVAL, asked.notified()).await.is_ok();
         watches = watches.wrapping_add(1);
-        let changed = tokio::task::block_in_place(|| inputs.stamp()) != stamp;
+        let changed = tokio::task::block_in_place(|| inputs.are_stale());
         let retries = watches.is_multiple_of(WATCHES_PER_RETRY) && service.engine.registry().is_incomplete();
         if !(was_asked || changed || retries) {
             continue;
@@ -86,14 +85,8 @@ pub async fn reload_forever(service: Arc<Service>, options: Options, first: Conf
         sleep(Duration::from_millis(50)).await;
         let mut config = tokio::task::block_in_place(|| Config::load(&options));
         inputs = config.inputs.clone();
-        let read = inputs.stamp();
+
         let reloaded = reload(&service, &mut config, &first).await;
-        // Compiling finds the scripts. What was stamped before it keeps that stamp, lest a change be missed.
-        stamp = inputs
-            .stamp()
-            .into_iter()
-            .map(|now| read.iter().find(|(path, _)| *path == now.0).cloned().unwrap_or(now))
-            .collect();
         metrics::counter!("toolyard_reloads_total", "outcome" => if reloaded.is_ok() { "success" } else { "error" }).increment(1);
         match reloaded {
             Ok(()) if was_asked || changed => {
@@ -109,7 +102,7 @@ pub async fn reload_forever(service: Arc<Service>, options: Options, first: Conf
 
 async fn reload(service: &Service, config: &mut Config, first: &Config) -> Result<(), Problems> {
     if config.is_built_in != first.is_built_in || config.inputs.is_empty() {
-        return Err(crate::setting::Place::default().problem("the config file is missing or empty").into());
+        return Err(Place::default().problem("the config file is missing or empty").into());
     }
     if config.server.listen != first.server.listen
         || config.storage.value != first.storage.value

@@ -16,7 +16,7 @@ use self::tokens::{JwtSettings, Tokens};
 use crate::json::Object;
 use crate::model::{Credential, Key, Limits, Principal, Refusal, RefusalCode, Scope, Space, check_id};
 use crate::policy::Throttle;
-use crate::setting::{Placed, Problem};
+use crate::setting::{Place, Placed, Problem};
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -142,6 +142,12 @@ impl Access {
             let kept = previous.and_then(|old| old.limiter.clone()).filter(|(old, _)| *old == limit);
             kept.unwrap_or_else(|| (limit, Arc::new(DefaultKeyedRateLimiter::keyed(limit.quota()))))
         });
+        if server.listen.rsplit_once(':').is_none_or(|(_, port)| port.parse::<u16>().is_err()) {
+            return Err(Place::default().problem(format!(
+                "`listen` is a host and a port, as in 127.0.0.1:8080, not `{}`",
+                server.listen
+            )));
+        }
         let is_exposed = !crate::sandbox::address::is_loopback(&server.listen);
         if is_exposed && !auth.is_on() && !auth.anonymous {
             return Err(auth.at.problem(format!(

@@ -8,7 +8,7 @@ use crate::config::Config;
 pub async fn run(mut config: Config) -> Result<ExitCode, Error> {
     let access = Access::new(&config.auth, &config.server, None);
     config.problems.keep(access);
-    let storage = app::open_storage(&config)?;
+    let storage = app::open_storage(&mut config)?;
     let registry = app::compile(&mut config, &storage, None).await?;
     let advice = registry.advice(&config.definitions, config.auth.has_several_tenants());
     registry.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));

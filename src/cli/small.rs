@@ -94,7 +94,7 @@ pub async fn call(mut config: Config, args: CallArgs) -> Exit {
 }
 
 async fn catalog(mut config: Config) -> Result<Catalog, Error> {
-    let storage = app::open_storage(&config)?;
+    let storage = app::open_storage(&mut config)?;
     let registry = Arc::new(app::compile(&mut config, &storage, None).await?);
     registry.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
     Ok(Catalog::of_config(&registry, &Principal::anonymous()))
@@ -114,7 +114,7 @@ pub async fn openapi(config: Config) -> Exit {
 
 pub async fn migrate(mut config: Config) -> Exit {
     std::mem::take(&mut config.problems).or(())?;
-    app::migrate(&*app::open_storage(&config)?).await?;
+    app::migrate(&*app::open_storage(&mut config)?).await?;
     say("The storage is up to date.");
     Ok(ExitCode::SUCCESS)
 }

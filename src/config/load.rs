@@ -1,7 +1,7 @@
 //! Reads one file after another into a config, a section and an entry at a time.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
@@ -11,7 +11,7 @@ use super::shape::SECTIONS;
 use super::{Config, variables};
 use crate::json::{self, Object};
 use crate::registry::{Definitions, StateSettings, ToolkitDefinition};
-use crate::setting::{Document, OneOrMany, Place, Placed, Problem, Problems};
+use crate::setting::{Document, OneOrMany, Place, Placed, Problem, Problems, Stamp};
 use crate::text;
 
 pub struct Loader {
@@ -37,11 +37,11 @@ impl Loader {
         let inputs = &mut self.config.inputs;
         // A glob may well match the file that holds it.
         if file.exists()
-            && inputs.files.iter().any(|read| read.canonicalize().ok() == file.canonicalize().ok())
+            && inputs.files.iter().any(|read| read.path.canonicalize().ok() == file.canonicalize().ok())
         {
             return;
         }
-        inputs.files.push(file.to_owned());
+        inputs.files.push(Stamp::of(file.to_owned()));
         let Some((value, root)) = self.config.problems.keep(Document::read(file)) else { return };
         if inputs.documents.is_empty() {
             self.config.storage.at = root.child("storage");
@@ -70,28 +70,19 @@ impl Loader {
         }
     }
 
-    fn include(&mut self, pattern: &str, at: &Place) {
-        let folder = at.file().parent().unwrap_or(Path::new(""));
-        if !pattern.contains(['*', '?', '[']) {
-            let file = folder.join(pattern);
-            self.config.inputs.patterns.push(glob::Pattern::escape(&file.to_string_lossy()));
-            return if file.is_file() {
-                self.read_file(&file)
-            } else {
-                self.config.problems.push(at.problem(format!("there is no file `{pattern}`")))
-            };
+    fn include(&mut self, written: &str, at: &Place) {
+        let folder = glob::Pattern::escape(&at.file().parent().unwrap_or(Path::new("")).to_string_lossy());
+        let pattern = Path::new(&folder).join(written).to_string_lossy().into_owned();
+        let Some(files) =
+            self.config.problems.keep(matching(&pattern).map_err(|error| at.problem(error.msg)))
+        else {
+            return;
+        };
+        if files.is_empty() && !written.contains(['*', '?', '[']) {
+            self.config.problems.push(at.problem(format!("there is no file `{written}`")));
         }
-        let pattern = Path::new(&glob::Pattern::escape(&folder.to_string_lossy()))
-            .join(pattern)
-            .to_string_lossy()
-            .into_owned();
-        // Editors leave hidden files beside the ones that they have open.
-        let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-        match glob::glob_with(&pattern, options) {
-            Ok(files) => files.flatten().filter(|file| file.is_file()).for_each(|file| self.read_file(&file)),
-            Err(error) => self.config.problems.push(at.problem(error.msg)),
-        }
-        self.config.inputs.patterns.push(pattern);
+        files.iter().for_each(|file| self.read_file(file));
+        self.config.inputs.patterns.push((pattern, files));
     }
 
     fn entries(&mut self, value: Value, at: &Place) -> Object {
@@ -211,6 +202,12 @@ impl Loader {
         );
         Ok(())
     }
+}
+
+/// Hidden files do not match a wildcard: editors leave them beside the ones that they have open.
+pub fn matching(pattern: &str) -> Result<Vec<PathBuf>, glob::PatternError> {
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    Ok(glob::glob_with(pattern, options)?.flatten().filter(|file| file.is_file()).collect())
 }
 
 /// Says whether the entry could be read.

@@ -5,15 +5,14 @@ mod shape;
 pub mod starter;
 mod variables;
 
-use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::path::PathBuf;
 
 pub use shape::json_schema;
 
 use crate::access::{AuthSettings, KeySettings, ServerSettings};
 use crate::model::Scope;
 use crate::registry::Definitions;
-use crate::setting::{Place, Placed, Problem, Problems};
+use crate::setting::{Place, Placed, Problem, Problems, Stamp};
 use crate::storage::StorageSettings;
 use crate::telemetry::TelemetrySettings;
 
@@ -49,28 +48,26 @@ pub struct Config {
 /// All that a config was read from.
 #[derive(Clone, Default)]
 pub struct Inputs {
-    files: Vec<PathBuf>,
-    patterns: Vec<String>,
+    files: Vec<Stamp>,
+    /// Each glob, and the files that it found.
+    patterns: Vec<(String, Vec<PathBuf>)>,
     documents: Vec<Place>,
 }
 
 impl Inputs {
     /// A file that is being saved is empty for a moment, and that must not read as "no tools and no auth".
     pub fn is_empty(&self) -> bool {
-        self.files.first().is_some_and(|main| main.metadata().is_ok_and(|found| found.len() == 0))
+        self.files.first().is_some_and(Stamp::was_empty)
     }
 
-    /// Changes when any of them does, or when an include would find another file.
-    pub fn stamp(&self) -> Vec<(PathBuf, Option<(SystemTime, u64)>)> {
-        let matched = self.patterns.iter().filter_map(|pattern| glob::glob(pattern).ok()).flatten().flatten();
-        let paths = self
-            .files
-            .iter()
-            .cloned()
-            .chain(matched)
-            .chain(self.documents.iter().flat_map(Place::dependencies));
-        let stamp = |path: &Path| path.metadata().and_then(|found| Ok((found.modified()?, found.len()))).ok();
-        paths.map(|path| (path.clone(), stamp(&path))).collect()
+    /// Whether any of them has changed since it was read, or an include would find other files.
+    pub fn are_stale(&self) -> bool {
+        self.files.iter().any(Stamp::is_stale)
+            || self.documents.iter().flat_map(Place::dependencies).any(|stamp| stamp.is_stale())
+            || self
+                .patterns
+                .iter()
+                .any(|(pattern, found)| load::matching(pattern).is_ok_and(|now| now != *found))
     }
 }
 
@@ -104,7 +101,7 @@ impl Config {
                 Placed { value: StorageSettings { url, ..config.storage.value }, at: Place::default() };
         }
         config.apply_environment();
-        config.definitions.files = config.inputs.files.clone();
+        config.definitions.files = config.inputs.files.iter().map(|file| file.path.clone()).collect();
         config.definitions.secret_keys = config.auth.secret_keys();
         config
     }

@@ -27,6 +27,7 @@ pub struct Limits {
     /// How many nested calls one call may make in all.
     pub nested_calls: usize,
     /// How long a batch waits for its thread.
+    #[serde(deserialize_with = "Period::or_zero")]
     pub thread_wait: Period,
     pub batch_timeout: Period,
 }

@@ -17,6 +17,7 @@ pub struct Retry {
     /// In all, the first included.
     attempts: NonZeroU32,
     /// The first pause. Each later one is twice as long.
+    #[serde(deserialize_with = "Period::or_zero")]
     backoff: Period,
 }
 

@@ -9,6 +9,7 @@ use crate::schema::Arguments;
 use crate::script::Role;
 use crate::setting::{Place, Placed, Problem};
 use crate::source::sql::Access;
+use crate::template::Template;
 use crate::tool::script::ScriptBody;
 use crate::tool::toolkit::Ready;
 use crate::tool::{Built, Workshop};
@@ -105,6 +106,11 @@ impl Draft {
         }
         if let Some(limit) = &options.rate_limit {
             limit.check().map_err(|reason| at.child("rate_limit").child("by").problem(reason))?;
+        }
+        if matches!(&options.update, Some(Template::Constant(_) | Template::List(_))) {
+            return Err(at
+                .child("update")
+                .problem("this takes channels and their values, as in {priority: urgent}"));
         }
         let formats = Format::ALL.map(Format::name);
         if let Some(stranger) = options

@@ -44,8 +44,8 @@
   for (const prototype of [Object.prototype, Function.prototype, ...errors]) {
     for (const name of ownKeys(prototype)) allowOverride(prototype, name);
   }
-  for (const { prototype } of [Array, Map, Set, Date, RegExp]) {
-    for (const name of ["toString", "toJSON"]) allowOverride(prototype, name);
+  for (const { prototype } of [Array, Map, Set, Date, RegExp, Promise]) {
+    for (const name of ["constructor", "toString", "toJSON"]) allowOverride(prototype, name);
   }
 
   // Some built-ins have no name, and can be reached only through an instance.

@@ -4,6 +4,7 @@
 //! through its host, so a call whose worker stalls or dies is replayed on another from a journal of the
 //! host's answers, and nothing that it did happens twice.
 
+mod heap;
 mod pool;
 mod protocol;
 mod run;

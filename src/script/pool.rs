@@ -19,6 +19,7 @@ use crate::setting::Size;
 
 /// Past this many processes, calls share even a worker that is busy with one long computation.
 const MAX_WORKERS: usize = 64;
+const FEW_WORKERS: usize = 16;
 /// One busy worker batches its reads and writes, so a second is used only once the first has a queue.
 const QUEUE_WORTH_SPLITTING: usize = 256;
 const IDLE_LIFETIME: Duration = Duration::from_secs(30);
@@ -39,6 +40,16 @@ pub(super) enum Event {
     Crashed {
         out_of_memory: bool,
     },
+}
+
+/// Whether a call may share a worker.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Company {
+    Any,
+    /// It has been moved more than once, and would be again by each stuck call that moves with it.
+    RatherNone,
+    /// It may have crashed a worker.
+    None,
 }
 
 pub struct Workers {
@@ -85,8 +96,10 @@ impl Workers {
         self.workers.lock().iter().filter(|worker| !worker.killed.is_cancelled()).count()
     }
 
-    /// Finds a call a worker: a new one of its own if `alone`, and if the bound on processes allows.
-    pub(super) fn seat(&self, script: &Script, alone: bool) -> std::io::Result<Seat> {
+    /// Finds a call a worker: a new one of its own if it needs that, and if the bound on processes allows.
+    pub(super) fn seat(&self, script: &Script, company: Company) -> std::io::Result<Seat> {
+        let alone =
+            company == Company::None || (company == Company::RatherNone && self.count() < FEW_WORKERS);
         let call = self.next_call.fetch_add(1, Ordering::Relaxed);
         let (sender, events) = mpsc::unbounded_channel();
         loop {

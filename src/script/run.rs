@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::Script;
-use super::pool::{Event, Seat, Workers};
+use super::pool::{Company, Event, Seat, Workers};
 use super::protocol::{Readings, ToWorker};
 use crate::json::{self, Object};
 use crate::model::{CallError, ErrorCode, Facts, Host, Limits, StoreRequest};
@@ -66,8 +66,8 @@ impl Workers {
     pub async fn run(&self, script: &Script, run: Run<'_>) -> Result<Returned, CallError> {
         let input = run.payload(script)?;
         let mut journal = Journal { seed: fastrand::u64(..), ..Journal::default() };
-        let mut seat = self.start(script, Some(&input), &journal, false)?;
-        let returned = CancellationToken::new();
+        let mut seat = self.start(script, Some(&input), &journal, Company::Any)?;
+        let (returned, mut was_evicted) = (CancellationToken::new(), false);
         let mut pending = FuturesUnordered::new();
         loop {
             tokio::select! {
@@ -95,7 +95,12 @@ impl Workers {
                     }
                     Event::Crashed { out_of_memory } if seat.alone => return Err(self.crash_error(out_of_memory)),
                     // In a shared worker the blame is unclear, so a suspect runs again on its own.
-                    moved => seat = self.start(script, Some(&input), &journal, matches!(moved, Event::Crashed { .. }))?,
+                    Event::Crashed { .. } => seat = self.start(script, Some(&input), &journal, Company::None)?,
+                    Event::Evicted => {
+                        let company = if std::mem::replace(&mut was_evicted, true) { Company::RatherNone } else { Company::Any };
+                        seat = self.start(script, Some(&input), &journal, company)?;
+                    }
+                ,
                 },
             }
             if journal.bytes / 4 > self.memory().bytes() {
@@ -108,8 +113,9 @@ impl Workers {
     pub(super) async fn check(&self, script: &Script) -> Result<(), String> {
         let check = async {
             loop {
-                let mut seat =
-                    self.start(script, None, &Journal::default(), false).map_err(|error| error.message)?;
+                let mut seat = self
+                    .start(script, None, &Journal::default(), Company::Any)
+                    .map_err(|error| error.message)?;
                 match seat.events.recv().await {
                     Some(Event::Done(answer)) => {
                         let answer = json::parse(answer.get().as_bytes()).unwrap_or_default();
@@ -133,9 +139,9 @@ impl Workers {
         script: &Script,
         input: Option<&RawValue>,
         journal: &Journal,
-        alone: bool,
+        company: Company,
     ) -> Result<Seat, CallError> {
-        let seat = self.seat(script, alone).map_err(|error| {
+        let seat = self.seat(script, company).map_err(|error| {
             tracing::error!(%error, "cannot start a script worker");
             ErrorCode::Unavailable.error("No script worker could be started.")
         })?;

@@ -60,7 +60,7 @@
 
   // Plain functions, so that `const { call } = rt` works.
   const services = {
-    result: (fields) => new Result(fields),
+    result: (fields) => new Result(Object(fields) === fields ? fields : { content: fields }),
     call: (name, args) => ask({ call: { name, args: args ?? {} } }),
     messages: ({ last } = {}) => ask({ messages: { last } }),
     sleep: (millis) => ask({ sleep: Math.min(Number(millis) || 0, Number.MAX_SAFE_INTEGER) }).then(() => {}),
@@ -138,15 +138,13 @@
 
   function describe(error) {
     if (!(error instanceof Error)) return { type: "Error", message: show(error) ?? "undefined" };
-    const described = { type: String(error.name), message: String(error.message) };
+    const described = { type: String(error.name), message: String(error.message || error.name) };
     if (!(error instanceof ToolError)) return described;
     const { retryable, code, retry_after_ms } = error;
     return { ...described, retryable, code, retry_after_ms };
   }
 
   function fail(error) {
-    // With no memory left for an error, QuickJS throws null.
-    if (error === null || (error instanceof InternalError && error.message === "out of memory")) return finish();
     try {
       finish(stringify({ error: describe(error) }));
     } catch {

@@ -12,12 +12,16 @@ use rquickjs::context::EvalOptions;
 use rquickjs::{Context, Ctx, Function, Object, Runtime};
 use serde_json::value::RawValue;
 
+use super::heap::Heap;
 use super::protocol::{self, FromWorker, Readings, ToWorker};
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(10);
 /// Counted in the watchdog's own ticks, so that a pause of the whole machine is not taken for a stall.
 const TICKS_TO_STALL: u32 = 3;
-const STACK_SIZE: usize = 1 << 20;
+/// Half of what the main thread usually has.
+const STACK_SIZE: usize = 4 << 20;
+/// The context's own needs, which come on top of what a script may use.
+const CONTEXT_SIZE: usize = 2 << 20;
 
 /// What the JavaScript thread shares with its watchdog.
 #[derive(Default)]
@@ -87,11 +91,16 @@ pub fn serve(memory: usize) -> io::Result<()> {
     let watched = Arc::clone(&shared);
     std::thread::spawn(move || watch(&watched.0, &watched.1));
 
-    let runtime = Runtime::new().map_err(io::Error::other)?;
+    let exhausted = Arc::clone(&shared);
+    let when_exhausted = move || {
+        let mut shared = exhausted.0.lock();
+        let call = shared.running.map_or(0, |(call, _)| call);
+        shared.exit_with(&FromWorker::Exhausted { call })
+    };
+    let heap = Heap::new(memory.saturating_add(CONTEXT_SIZE), when_exhausted);
+    let runtime = Runtime::new_with_alloc(heap).map_err(io::Error::other)?;
     runtime.set_max_stack_size(STACK_SIZE);
     let context = Context::full(&runtime).map_err(io::Error::other)?;
-    // The context's own needs come on top of what a script may use.
-    runtime.set_memory_limit(memory.saturating_add(2 << 20));
     context.with(|ctx| {
         let machine = Machine::new(&ctx, Arc::clone(&shared));
         machine
@@ -244,8 +253,8 @@ impl<'js> Machine<'js> {
         match intact {
             Ok(true) => drop(shared),
             Ok(false) => shared.exit_with(&FromWorker::Retired),
-            // The runtime catches all that a script throws, unless it has no memory to do so.
-            Err(_) => shared.exit_with(&FromWorker::Exhausted { call }),
+            // The runtime catches all that a script throws, so this is a crash like any other.
+            Err(_) => std::process::exit(1),
         }
         if stalled {
             let others: Vec<_> =
@@ -285,14 +294,12 @@ fn host_functions<'js>(
     host.set("request", Function::new(ctx.clone(), request)?)?;
 
     let (shared, calls) = handles();
-    let finish = move |answer: Option<String>| {
+    let finish = move |answer: String| {
         let mut calls = calls.borrow_mut();
         let call = calls.current;
         calls.chances.remove(&call);
-        match answer.and_then(|answer| RawValue::from_string(answer).ok()) {
-            Some(answer) => protocol::append(&mut shared.0.lock().outbox, &FromWorker::Done { call, answer }),
-            None => shared.0.lock().exit_with(&FromWorker::Exhausted { call }),
-        }
+        let answer = RawValue::from_string(answer).unwrap_or_default();
+        protocol::append(&mut shared.0.lock().outbox, &FromWorker::Done { call, answer });
     };
     host.set("finish", Function::new(ctx.clone(), finish)?)?;
     Ok(host)

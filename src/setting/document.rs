@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_saphyr::{Location, Spanned};
 
-use super::{Place, Problem};
+use super::{Place, Problem, Stamp};
 use crate::json;
 
 #[derive(Default)]
@@ -22,7 +22,7 @@ pub struct Document {
     /// Values that came from `${}`, whose type is whatever the setting needs.
     pub(super) substituted: Mutex<HashSet<Vec<String>>>,
     /// Other files that were read on its say-so, such as scripts.
-    pub(super) dependencies: Mutex<Vec<PathBuf>>,
+    pub(super) dependencies: Mutex<Vec<Stamp>>,
 }
 
 impl Document {

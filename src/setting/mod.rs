@@ -2,10 +2,12 @@
 
 mod document;
 mod place;
+mod stamp;
 mod units;
 
 pub use document::Document;
 pub use place::{Place, Placed, Problem, Problems};
+pub use stamp::Stamp;
 pub use units::{Period, Size};
 
 /// A name, or a list of them.

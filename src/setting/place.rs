@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
-use super::Document;
+use super::{Document, Stamp};
 use crate::text;
 
 /// A spot in a config file. The default is in no file: a definition that came through the API.
@@ -56,11 +56,11 @@ impl Place {
     /// Resolves a file whose contents become part of the config, so that a change to it causes a reload.
     pub fn depend_on(&self, path: impl AsRef<Path>) -> PathBuf {
         let path = self.resolve(path);
-        self.document.dependencies.lock().push(path.clone());
+        self.document.dependencies.lock().push(Stamp::of(path.clone()));
         path
     }
 
-    pub fn dependencies(&self) -> Vec<PathBuf> {
+    pub fn dependencies(&self) -> Vec<Stamp> {
         self.document.dependencies.lock().clone()
     }
 

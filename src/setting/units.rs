@@ -15,6 +15,11 @@ impl Period {
     /// Long enough to mean "forever", short enough that adding it to a clock cannot overflow.
     pub const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
+    /// For the few settings where no time at all makes sense.
+    pub fn or_zero<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        crate::json::as_text(&Value::deserialize(deserializer)?).parse().map_err(de::Error::custom)
+    }
+
     pub const fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
     }
@@ -38,7 +43,12 @@ impl fmt::Display for Period {
 
 impl<'de> Deserialize<'de> for Period {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        crate::json::as_text(&Value::deserialize(deserializer)?).parse().map_err(de::Error::custom)
+        let period = Self::or_zero(deserializer)?;
+        if period.0.is_zero() {
+            Err(de::Error::custom("a duration must be longer than 0"))
+        } else {
+            Ok(period)
+        }
     }
 }
 

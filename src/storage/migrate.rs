@@ -20,7 +20,11 @@ impl Storage {
     pub fn may_come_up(&self, error: &sqlx::Error) -> bool {
         match self.file() {
             Some(_) => error.as_database_error().is_some_and(|error| error.message().contains("locked")),
-            None => crate::pool::is_disconnect(error),
+            None => match error {
+                sqlx::Error::Tls(_) => false,
+                sqlx::Error::Io(error) => error.kind() != std::io::ErrorKind::InvalidData,
+                other => crate::pool::is_disconnect(other),
+            },
         }
     }
 

@@ -21,6 +21,14 @@ pub fn to_text(value: &Jinja) -> Result<String, Error> {
     }
 }
 
+pub fn join(items: &Jinja, separator: Option<&str>, options: Kwargs) -> Result<String, Error> {
+    let attribute: Option<&str> = options.get("attribute")?;
+    let text = |item: Jinja| to_text(&attribute.map_or(Ok(item.clone()), |name| item.get_attr(name))?);
+    let texts =
+        defined(items)?.try_iter()?.checked().map(|item| text(item?)).collect::<Result<Vec<_>, _>>()?;
+    Ok(texts.join(separator.unwrap_or_default()))
+}
+
 /// `tojson`, without the built-in filter's escaping for HTML.
 pub fn to_json_text(value: &Jinja, indent: Option<usize>, options: Kwargs) -> Result<String, Error> {
     let value = to_json(value)?;

@@ -37,6 +37,7 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     }
     environment.set_formatter(|out, _, value| Ok(out.write_str(&convert::to_text(value)?)?));
     environment.add_filter("string", |value: &minijinja::Value| convert::to_text(value));
+    environment.add_filter("join", convert::join);
     environment.add_filter("tojson", convert::to_json_text);
     environment
 });

@@ -103,7 +103,8 @@ async fn run_one(
 
 fn read_row(row: &MySqlRow) -> sqlx::Result<Vec<Value>> {
     let read = |(index, column): (usize, &sqlx::mysql::MySqlColumn)| {
-        let Some(bytes) = row.try_get_unchecked::<Option<&[u8]>, _>(index)? else { return Ok(Value::Null) };
+        // Not as an `Option`, for which sqlx takes a zero date to be null too.
+        let Ok(bytes) = row.try_get_unchecked::<&[u8], _>(index) else { return Ok(Value::Null) };
         Ok(match column.type_info().name() {
             name if name.ends_with("UNSIGNED") || name == "YEAR" || name == "BIT" => {
                 row.try_get_unchecked::<u64, _>(index)?.into()

@@ -83,7 +83,12 @@ impl Body for Upstream {
         let has_content = !blocks.is_empty();
         let content = Content::from_blocks(blocks);
         if answer["isError"] == true {
-            return Err(ErrorCode::ToolError.error(content.text()).in_doubt());
+            // Another Toolyard says in its first word whether trying again may help.
+            let text = content.text();
+            return Err(match text.strip_prefix("RETRY: ") {
+                Some(reason) => ErrorCode::Unavailable.error(reason),
+                None => ErrorCode::ToolError.error(text.strip_prefix("ERROR: ").unwrap_or(&text)).in_doubt(),
+            });
         }
         let result = answer.get("structuredContent").cloned().unwrap_or_else(|| json::to_value(&content));
         Ok(Output { result, content: has_content.then_some(content), ..Output::default() })

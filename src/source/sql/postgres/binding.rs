@@ -22,6 +22,7 @@ use crate::model::{CallError, ErrorCode};
 use crate::source::sql::statement::{Statement, Use};
 
 const MAX_PLANS: usize = 4096;
+const DECLARE_HELD: &str = "declare held no scroll cursor with hold for ";
 
 /// By the statement's text with each value's own type written in.
 #[derive(Default)]
@@ -33,6 +34,8 @@ pub struct Plan {
     /// For each `$n`, whether it is an array.
     takes_array: Vec<bool>,
     pub gives_rows: bool,
+    /// Its rows are to be fetched from the cursor `held`, which is then to be closed.
+    pub declares_cursor: bool,
 }
 
 /// One `$n` for each name, so that `group by` recognises an expression that repeats.
@@ -79,19 +82,21 @@ impl Plans {
         args: &Object,
         in_transaction: bool,
     ) -> sqlx::Result<Arc<Plan>> {
-        let parameters = parameters(statement);
-        let own_types: Vec<_> = parameters.iter().map(|used| own_type(used, used.value(args))).collect();
+        let own_types: Vec<_> =
+            parameters(statement).iter().map(|used| own_type(used, used.value(args))).collect();
         let key = text_with_types(statement, &own_types);
         if let Some(plan) = self.0.lock().get(&key) {
             return Ok(Arc::clone(plan));
         }
-        let prepared = match infer(connection, statement, own_types, in_transaction).await {
-            Ok(prepared) => prepared,
-            // `substr(name, :n)` has no form for int8, and `zip = :zip` none for a number.
-            Err(_) => {
-                let open = parameters.iter().map(|used| own_type(used, &Value::Null)).collect();
-                infer(connection, statement, open, in_transaction).await?
-            }
+        let (prefix, prepared) = match infer_either_way(connection, statement, "", args, in_transaction).await
+        {
+            Ok(prepared) if !prepared.columns().iter().any(is_text_only) => ("", prepared),
+            // sqlx cannot describe a multirange. A cursor's declaration has no columns, and its rows come as text.
+            Ok(_) | Err(sqlx::Error::ColumnDecode { .. }) => (
+                DECLARE_HELD,
+                infer_either_way(connection, statement, DECLARE_HELD, args, in_transaction).await?,
+            ),
+            Err(error) => return Err(error),
         };
         let oids: Vec<Oid> = match prepared.parameters() {
             Some(Either::Left(types)) => types.iter().filter_map(|info| info.oid()).collect(),
@@ -105,13 +110,10 @@ impl Plans {
         };
         let plan = Arc::new(Plan {
             key: key.clone(),
-            text: format!(
-                "{}\n-- bound as text",
-                with_binary_forms(text_with(statement, cast), prepared.columns())
-            )
-            .into(),
+            text: format!("{prefix}{}\n-- bound as text", text_with(statement, cast)).into(),
             takes_array: types.iter().map(|name| name.ends_with("[]")).collect(),
             gives_rows: !prepared.columns().is_empty(),
+            declares_cursor: !prefix.is_empty(),
         });
         let mut plans = self.0.lock();
         if plans.len() >= MAX_PLANS {
@@ -127,37 +129,35 @@ impl Plans {
     }
 }
 
-/// Turns into text the columns whose binary form Postgres cannot send, or cannot read back in order to print.
-fn with_binary_forms(text: String, columns: &[PgColumn]) -> String {
-    const TEXT_ONLY: [&str; 6] =
-        ["record", "aclitem", "pg_node_tree", "pg_ndistinct", "pg_dependencies", "gtsvector"];
-    let is_text_only = |column: &PgColumn| {
-        TEXT_ONLY
-            .iter()
-            .any(|name| column.type_info().name().to_lowercase().trim_matches(['_', '[', ']']) == *name)
-    };
-    if !columns.iter().any(is_text_only) {
-        return text;
+/// Postgres cannot send these in binary, or cannot read that back in order to print it.
+fn is_text_only(column: &PgColumn) -> bool {
+    const TEXT_ONLY: [&str; 3] = ["record", "aclitem", "gtsvector"];
+    TEXT_ONLY.contains(&column.type_info().name().to_lowercase().trim_matches(['_', '[', ']']))
+}
+
+async fn infer_either_way(
+    connection: &mut PgConnection,
+    statement: &Statement,
+    prefix: &str,
+    args: &Object,
+    in_transaction: bool,
+) -> sqlx::Result<PgStatement> {
+    let types =
+        |args: &Object| parameters(statement).iter().map(|used| own_type(used, used.value(args))).collect();
+    match infer(connection, statement, prefix, types(args), in_transaction).await {
+        // `substr(name, :n)` has no form for int8, and `zip = :zip` none for a number.
+        Err(sqlx::Error::Database(_)) => {
+            infer(connection, statement, prefix, types(&Object::new()), in_transaction).await
+        }
+        inferred => inferred,
     }
-    let inner: Vec<_> = (0..columns.len()).map(|at| format!("c{at}")).collect();
-    let outer = inner.iter().zip(columns).map(|(inner, column)| {
-        format!(
-            "{inner}{} as \"{}\"",
-            if is_text_only(column) { "::text" } else { "" },
-            column.name().replace('"', "\"\"")
-        )
-    });
-    format!(
-        "with result ({}) as ({text}\n) select {} from result",
-        inner.join(", "),
-        outer.collect::<Vec<_>>().join(", ")
-    )
 }
 
 /// Prepares a statement, taking as text each parameter whose place says nothing of its type.
 async fn infer(
     connection: &mut PgConnection,
     statement: &Statement,
+    prefix: &str,
     mut types: Vec<Option<&str>>,
     in_transaction: bool,
 ) -> sqlx::Result<PgStatement> {
@@ -166,7 +166,7 @@ async fn infer(
             connection.execute("savepoint inference").await?;
         }
         // The comment keeps sqlx from answering out of its cache.
-        let text = format!("{}\n-- {}", text_with_types(statement, &types), fastrand::u64(..));
+        let text = format!("{prefix}{}\n-- {}", text_with_types(statement, &types), fastrand::u64(..));
         let error = match connection.prepare(AssertSqlSafe(text).into_sql_str()).await {
             Ok(prepared) => return Ok(prepared),
             Err(error) => error,

@@ -1,19 +1,17 @@
 //! Postgres: transactions, cursors and roles.
 
 mod binding;
+mod cursor;
 mod values;
 
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
 use sqlx::error::DatabaseError;
 use sqlx::postgres::{PgConnectOptions, PgDatabaseError, PgErrorPosition};
-use sqlx::{
-    AssertSqlSafe, Column, ConnectOptions, Connection, Either, Executor, PgConnection, Postgres, Row,
-    SqlSafeStr, Statement as _,
-};
+use sqlx::{Column, ConnectOptions, Connection, Executor, PgConnection, Postgres, Row};
 
 use self::binding::Plans;
-use super::lexer::{Dialect, tokens};
+
 use super::{
     Access, Driver, Failure, IfAbandoned, Job, Statement, Table, database_error, interrupt, refused_write,
 };
@@ -118,6 +116,14 @@ impl PostgresDriver {
         for (index, statement) in statements.iter().enumerate() {
             let plan = self.plans.get(connection, statement, args, in_transaction).await?;
             let query = plan.bind(statement, args)?;
+            if plan.declares_cursor {
+                query.execute(&mut *connection).await?;
+                let mut unwanted = Table::new(0, 0, None);
+                let table = if index + 1 == statements.len() { &mut *job.table } else { &mut unwanted };
+                let fetch = format!("{}; close held", cursor::fetch_statement("held", table));
+                cursor::fetch_text(connection, &fetch, &mut None, table, true).await?;
+                continue;
+            }
             if index + 1 < statements.len() || !plan.gives_rows {
                 let affected = query
                     .execute(&mut *connection)
@@ -185,58 +191,6 @@ async fn begin(connection: &mut PgConnection, job: &Job<'_>) -> Result<(), Failu
     ))))
 }
 
-/// Rows are fetched by the simple protocol, whose text form exists for every type.
-async fn run_as_cursor(
-    connection: &mut PgConnection,
-    query: &str,
-    table: &mut Table,
-) -> Result<Stream, Failure> {
-    const DECLARE: &str = "declare toolyard no scroll cursor for ";
-    // Preparing proves that this is one statement, and names the columns even if no row comes.
-    let prepared = connection.prepare(AssertSqlSafe(query.to_owned()).into_sql_str()).await?;
-    connection.clear_cached_statements().await?;
-    let shapes: Vec<_> =
-        prepared.columns().iter().map(|column| values::Shape::of(column.type_info())).collect();
-    table.start(prepared.columns().iter().map(|column| column.name().to_owned()).collect()).await;
-
-    let is_utility =
-        tokens(query, Dialect::Postgres).first().is_some_and(|first| first.is("explain") || first.is("show"));
-    let fetch = if is_utility {
-        query.to_owned()
-    } else {
-        let declare = sqlx::query(AssertSqlSafe(format!("{DECLARE}{query}"))).persistent(false);
-        declare.execute(&mut *connection).await.map_err(|error| match error {
-            // It parsed alone, so what a cursor cannot take is a statement that writes.
-            sqlx::Error::Database(error)
-                if matches!(error.code().as_deref(), Some("42601" | "0A000" | "42P11")) =>
-            {
-                refused_write(error.message()).into()
-            }
-            other => Failure::from(other),
-        })?;
-        format!(
-            "fetch {} from toolyard",
-            table.rows_wanted().unwrap_or(ROWS_PER_FETCH).min(i32::MAX as usize)
-        )
-    };
-    loop {
-        let mut fetched = 0;
-        let mut rows = connection.fetch_many(AssertSqlSafe(fetch.clone()));
-        while let Some(step) = rows.try_next().await? {
-            let Either::Right(row) = step else { continue };
-            fetched += 1;
-            if !table.push(values::read_text_row(&row, &shapes)?).await
-                && table.rows_wanted() != Some(fetched)
-            {
-                return Ok(Stream::Cut);
-            }
-        }
-        if is_utility || table.rows_wanted().is_some() || fetched < ROWS_PER_FETCH {
-            return Ok(Stream::Drained);
-        }
-    }
-}
-
 #[async_trait]
 impl Driver for PostgresDriver {
     async fn run(&self, statements: &[Statement], args: &Object, mut job: Job<'_>) -> Result<(), Failure> {
@@ -257,7 +211,7 @@ impl Driver for PostgresDriver {
         let (mut connection, session) = self.connect().await?;
         let running = self.stop_if_abandoned(session);
         let ran = match begin(&mut connection, &job).await {
-            Ok(()) => run_as_cursor(&mut connection, query, job.table).await,
+            Ok(()) => cursor::run(&mut connection, query, job.table).await,
             Err(failure) => Err(failure),
         };
         if !matches!(ran, Ok(Stream::Cut)) {

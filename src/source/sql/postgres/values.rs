@@ -23,6 +23,17 @@ pub enum Shape {
 
 impl Shape {
     pub fn of(info: &PgTypeInfo) -> Self {
+        // sqlx has not looked this type up, and would panic if asked for its kind.
+        if info.name() == "?" {
+            // Those of `aclitem` and of the six multiranges.
+            const ARRAYS: [u32; 7] = [1034, 6150, 6151, 6152, 6153, 6155, 6157];
+            let is_array = info.oid().is_some_and(|oid| ARRAYS.contains(&oid.0));
+            return if is_array {
+                Self::Array { item: Self::Text.into(), delimiter: ',' }
+            } else {
+                Self::Text
+            };
+        }
         match (info.kind(), info.name()) {
             (PgTypeKind::Domain(base), _) => Self::of(base),
             (PgTypeKind::Array(item), _) => Self::Array {
