@@ -3,7 +3,6 @@ from typing import Any
 
 import httpx
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
-from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.runtime import Runtime, get_runtime
 from langgraph.types import StreamWriter
 
@@ -99,13 +98,7 @@ class ToolyardNode(Runnable[Any, Any]):
         return self.client._driver.run(self._run(self.client, input, ensure_config(config)))
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        config = ensure_config(config)
-        # On Python 3.10 LangGraph does not set this for async nodes, and its runtime and interrupts need it.
-        token = var_child_runnable_config.set(config)
-        try:
-            return await self.async_client._driver.run(self._run(self.async_client, input, config))
-        finally:
-            var_child_runnable_config.reset(token)
+        return await self.async_client._driver.run(self._run(self.async_client, input, ensure_config(config)))
 
     def _run(self, client: Toolyard | AsyncToolyard, raw: Any, config: RunnableConfig) -> Plan[Any]:
         input, runtime = NodeInput.read(raw, config, self._messages_key), _runtime()
