@@ -49,6 +49,7 @@ AROUND = {
         "const o = await next(request); return {...o, content: o.content.replace('555', '***')}",
         tool("return {phone: '555'}"),
     ),
+    "stray_key": ("return {...await next(request), cached: true}", tool(content="ok", artifact="private")),
     "spinning": ("for (;;) {}", tool(content="ok", timeout="300ms")),
     "handled": ("throw new Error('x')", tool(content="ok", on_error={"message": "Sorry."})),
 }
@@ -114,6 +115,12 @@ def test_it_may_amend_the_update_and_goto_and_keep_the_rest(server):
     answer = server.execute(call("amending"))
     assert (answer["changed"], answer["goto"]) == ({"a": 1, "b": 2}, ["sales"])
     assert (contents(answer), answer["calls"][0]["artifact"]) == (["ok"], [1])
+
+
+def test_an_outcome_with_a_stray_key_is_an_error_and_never_shown_as_data(server):
+    entry = server.run(call("stray_key"))
+    assert entry["error"]["code"] == "invalid_output"
+    assert "`cached`" in entry["content"] and "private" not in entry["content"]
 
 
 def test_a_nested_call_is_intercepted_too(server):

@@ -53,7 +53,17 @@ GREEDY = {
     "arrays": "const all = []; for (;;) all.push(new Array(1e5).fill(1))",
     "objects": "let list; for (;;) list = {list}",
     "buffer": "return new Uint8Array(2 ** 30).length",
+    "late": "await rt.sleep(1); return new Uint8Array(2 ** 30).length",
 }
+# Each fits in the cap alone, but not beside another.
+CAREFUL = """
+    const held = new Uint8Array(7 << 20)
+    await rt.sleep(100)
+    try {
+        const more = args.by == 'buffer' ? new Uint8Array(7 << 20) : JSON.parse(`[${'[],'.repeat(5e4)}1]`)
+        return more.length < 2 * held.length
+    } catch { return 'refused' }
+"""
 STEPS = """
     const [token, time] = [Math.random(), Date.now()]
     const first = await rt.call('post', {key: args.key, token, time})
@@ -76,6 +86,7 @@ def server(serve_module, witness):
         "importing": tool("return await import('os')"),
         "recursing": tool("const f = () => f() + 1; f()"),
         "modest": tool("const held = new Uint8Array(10 << 20); await rt.sleep(100); return held.length"),
+        "careful": tool(CAREFUL),
         "busy": tool("const end = Date.now() + 200; while (Date.now() < end) {}; return 'finished'"),
         "get": visit(),
         "post": visit(method="POST"),
@@ -138,6 +149,11 @@ def test_a_script_past_its_memory_fails_alone_and_is_told_the_limit(server, name
 
 def test_the_memory_cap_is_for_each_call_and_not_for_their_sum(server):
     assert contents(server.execute(*(call("modest") for _ in range(4)))) == [str(10 << 20)] * 4
+
+
+@pytest.mark.parametrize("by", ["buffer", "parse"])
+def test_a_neighbours_memory_never_changes_what_a_script_does(server, by):
+    assert contents(server.execute(call("careful", by=by), call("careful", by=by))) == ["true"] * 2
 
 
 def test_endless_recursion_is_an_ordinary_error(server):
