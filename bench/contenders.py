@@ -1,0 +1,156 @@
+"""Starts Postgres, Toolyard and the peers when they are first needed, and stops them all at the end."""
+
+import contextlib
+import importlib
+import os
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import httpx
+from workloads import ITEMS, MANY_TOOLS, numbered_config
+
+# The acceptance tests' harness has no types. bench/run puts it on the path.
+harness: Any = importlib.import_module("harness")
+
+BENCH = Path(__file__).resolve().parent
+PEERS = BENCH / "peers"
+
+TOOLYARD = "Toolyard"
+ONE_TOOL = "Toolyard, 1 tool"
+ALL_TOOLS = f"Toolyard, {MANY_TOOLS:,} tools"
+LANGGRAPH = "LangGraph"
+TOOLBOX = "MCP Toolbox"
+FASTMCP = "FastMCP"
+
+
+@dataclass(frozen=True)
+class Contender:
+    url: str
+    pid: int
+
+
+class Field:
+    def __init__(self, stack: contextlib.ExitStack) -> None:
+        self._stack = stack
+        self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="toolyard-bench-")))
+        self.running: dict[str, Contender] = {}
+        self.start_up_ms: dict[str, float] = {}
+        self.postgres = harness.Postgres("fsync=on", "synchronous_commit=on")
+        stack.callback(self.postgres.close)
+        self.shop: str = self.postgres.url()
+        for statement in (
+            "create table items (id integer primary key, name text not null)",
+            f"insert into items select n, 'item-' || n from generate_series(1, {ITEMS}) n",
+            "create table events (id bigserial primary key, note text not null)",
+            "analyze items",
+        ):
+            self.postgres.sql(self.shop, statement)
+        # The cluster was created without syncing, and the first commits should not pay for that.
+        os.sync()
+
+    def get(self, name: str) -> Contender:
+        starters: dict[str, Callable[[], Contender]] = {
+            TOOLYARD: self._toolyard,
+            ONE_TOOL: lambda: self._numbered(ONE_TOOL, 1),
+            ALL_TOOLS: lambda: self._numbered(ALL_TOOLS, MANY_TOOLS),
+            LANGGRAPH: self._langgraph,
+            TOOLBOX: self._toolbox,
+            FASTMCP: lambda: self._uvicorn("fastmcp_app", {"FASTMCP_CHECK_FOR_UPDATES": "off"}),
+        }
+        if name not in self.running:
+            self.running[name] = starters[name]()
+        return self.running[name]
+
+    def _serve(self, folder: str, config: object) -> Any:
+        database = self.postgres.new_database()
+        server = harness.Server(self.folder / folder, config, database=database, env={"SHOP_URL": self.shop})
+        self._stack.callback(server.close)
+        return server
+
+    def _toolyard(self) -> Contender:
+        server = self._serve("toolyard", (BENCH / "toolyard.yaml").read_text())
+        return Contender(server.url, server.process.pid)
+
+    def _numbered(self, name: str, tools: int) -> Contender:
+        """Start-up is timed on restarts, up to the first answered call, so migrations are not in it."""
+        server = self._serve(f"tools-{tools}", numbered_config(tools))
+        times = []
+        for _ in range(3):
+            server.stop()
+            started = time.perf_counter()
+            server.start()
+            server.http.post(f"/v1/tools/tool_{tools}", json={"a": 2, "b": 3}).raise_for_status()
+            times.append((time.perf_counter() - started) * 1000)
+        self.start_up_ms[name] = statistics.median(times)
+        return Contender(server.url, server.process.pid)
+
+    def _langgraph(self) -> Contender:
+        env = {"DATABASE_URL": self.postgres.new_database(), "LANGSMITH_TRACING": "false"}
+        subprocess.run([sys.executable, PEERS / "langgraph_app.py"], env=os.environ | env, check=True)
+        return self._uvicorn("langgraph_app", env)
+
+    def _uvicorn(self, module: str, env: dict[str, str]) -> Contender:
+        options = ["--workers", "2", "--loop", "uvloop", "--http", "httptools", "--no-access-log"]
+        command = [sys.executable, "-m", "uvicorn", f"{module}:app", "--host", "127.0.0.1", *options]
+        # A worker that is busy importing, or under load, must not be taken for dead.
+        command += ["--timeout-worker-healthcheck", "120"]
+        return self._peer(module, command, env, "Application startup complete", 2)
+
+    def _toolbox(self) -> Contender:
+        # The package's own binary, so that its Node launcher is not counted as its memory.
+        (binary,) = BENCH.parent.glob("target/bench/toolbox/node_modules/@toolbox-sdk/server-*/bin/toolbox")
+        command = [str(binary), "--config", "toolbox.yaml", "--enable-api", "--disable-version-check"]
+        return self._peer("toolbox", command, {"SHOP_PORT": str(self.postgres.port)}, "ready to serve", 1)
+
+    def _peer(
+        self, name: str, command: list[str], env: dict[str, str], ready: str, workers: int
+    ) -> Contender:
+        """Waits until each worker has logged `ready`, so that connections are shared among them."""
+        port, log = harness.free_port(), self.folder / f"{name}.log"
+        with log.open("w") as output:
+            process = subprocess.Popen(
+                [*command, "--port", str(port)],
+                cwd=PEERS,
+                env=os.environ | env,
+                stdout=output,
+                stderr=output,
+                # A group, not a session: Linux would give a session its own share of the processor.
+                preexec_fn=os.setpgrp,
+            )
+        self._stack.callback(_end_group, process)
+        url, deadline = f"http://127.0.0.1:{port}", time.monotonic() + 120
+        while log.read_text().count(ready) < workers or not _answers(url):
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise SystemExit(f"{name} did not start:\n{log.read_text()}")
+            time.sleep(0.1)
+        return Contender(url, process.pid)
+
+
+def _answers(url: str) -> bool:
+    try:
+        httpx.get(url, trust_env=False)
+    except httpx.TransportError:
+        return False
+    return True
+
+
+def _end_group(process: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+@contextlib.contextmanager
+def open_field() -> Iterator[Field]:
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    with contextlib.ExitStack() as stack:
+        yield Field(stack)
