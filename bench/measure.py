@@ -111,7 +111,7 @@ class Memory:
     processes: int
 
     def __str__(self) -> str:
-        return f"{self.rss:.0f} MB RSS, {self.pss:.0f} MB PSS"
+        return f"{self.rss:.0f} MB RSS, {self.pss:.0f} MB PSS, {self.processes} processes"
 
 
 def memory(root: int) -> Memory:

@@ -79,7 +79,11 @@ def mixed(server: Contender, seconds: int) -> list[str]:
         figures = (statistics.median(rss), max(rss), statistics.median(pss))
         lines.append([f"{seconds * (number + 1) / parts:g}", *(f"{figure:.1f}" for figure in figures)])
     table(["Up to second", "Median RSS, MB", "Peak RSS, MB", "Median PSS, MB"], lines)
-    return [f"{name}: {run.errors} errors. {run.example}" for name, run in named.items() if run.errors]
+    return [
+        f"{name}: {run.right} right answers, {run.errors} errors. {run.example}"
+        for name, run in named.items()
+        if run.errors or not run.right
+    ]
 
 
 def seconds_to_recover(server: Contender, work: Workload) -> float:
