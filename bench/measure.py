@@ -75,12 +75,16 @@ def pgbench(database: str, script: str, seconds: int, folder: Path) -> Run:
         "--log",
         "--log-prefix=floor-log",
     ]
-    subprocess.run([program, *options, database], cwd=folder, stdout=subprocess.DEVNULL, check=True)
+    output = subprocess.check_output([program, *options, database], cwd=folder, text=True)
     (log,) = folder.glob("floor-log*")
     times = [int(line.split()[2]) / 1000 for line in log.read_text().splitlines()]
     log.unlink()
+    # Its own rate leaves out the time spent connecting.
+    rate = re.search(r"tps = ([\d.]+)", output)
+    if not rate or len(times) < 2:
+        return Run(seconds, 0, 0, 0)
     percentiles = statistics.quantiles(times, n=100)
-    return Run(seconds, len(times), percentiles[49], percentiles[98])
+    return Run(len(times) / float(rate[1]), len(times), percentiles[49], percentiles[98])
 
 
 def _tree(root: int) -> dict[int, list[str]]:
