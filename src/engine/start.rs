@@ -100,7 +100,7 @@ impl Engine {
             let plan =
                 Plan::on_thread(submission, messages.clone(), &thread, &self.storage, registry).await?;
             let catalog = plan.catalog(registry).await.with_toolset(plan.toolset.as_ref())?;
-            let mut job = Job::new(&plan, &catalog, Some(&thread), origin);
+            let mut job = Job::new(&plan, &catalog, Some(&*thread), origin);
 
             // A batch that only reads runs at once and commits if the thread has not changed. Should it have,
             // running it again must go unnoticed, which rules out one that is watched or rate limited.

@@ -36,7 +36,7 @@ impl Claimant<'_> {
 }
 
 pub enum Turn {
-    Free(Thread),
+    Free(Box<Thread>),
     /// The claimant repeats this batch.
     Retry(BatchRow),
 }
@@ -112,7 +112,7 @@ impl Engine {
                 if rejected.is_none_or(|at| thread.version != at + 1) {
                     claimant.check_version(&thread)?;
                 }
-                return Ok(Turn::Free(thread));
+                return Ok(Turn::Free(thread.into()));
             };
             let Some(row) = self.storage.batch(holder).await?.filter(|row| !row.status.is_finished()) else {
                 backoff.pause().await;
@@ -147,7 +147,10 @@ impl Engine {
                 Err(RefusalCode::ApprovalPending.because(detail).about_batch(&holder.id))
             }
             _ if Instant::now() >= claimant.deadline => Err(busy().about_batch(&holder.id)),
-            _ => Ok(backoff.pause().await),
+            _ => {
+                backoff.pause().await;
+                Ok(())
+            }
         }
     }
 }

@@ -161,7 +161,7 @@ pub fn blocks(content: &Value) -> Vec<Block> {
             let source = if part["source"].is_object() { &part["source"] } else { part };
             let mime_type = field(source, &["mime_type", "media_type", "mediaType", "mimeType"]);
             let data = field(source, &["base64", "data", "image"]);
-            image_block(data["data"].is_string().then(|| &data["data"]).unwrap_or(data), mime_type)
+            image_block(data.get("data").unwrap_or(data), mime_type)
                 .filter(|_| string(mime_type).starts_with("image/"))
         }
         _ => None,

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::apply_nullable;
-use super::view::{for_each_subschema, resolve};
+use super::view::{for_each_subschema, names, resolve};
 use crate::json::{self, Object};
 
 /// What every provider takes: a plain object at the root, and `items` on every array.
@@ -188,7 +188,7 @@ fn is_recursive<'a>(root: &'a Value, value: &'a Value, open: &mut Vec<&'a Value>
 }
 
 fn has_type(node: &Object, name: &str) -> bool {
-    node.get("type").is_some_and(|types| types == name || json::items(types).iter().any(|kind| kind == name))
+    node.get("type").is_some_and(|types| names(types, name))
 }
 
 fn move_to_description(node: &mut Object, should_move: impl Fn(&str, &Value) -> bool) {

@@ -121,10 +121,7 @@ fn reread(view: &View, value: &Value) -> Option<Value> {
 }
 
 fn option_in_another_case(view: &View, text: &str) -> Option<Value> {
-    let free_text = view.open
-        || view.all("type").filter(|kind| *kind == "string").count()
-            > view.all("enum").count() + view.all("const").count();
-    if free_text || view.options().any(|option| *option == normalized(view, text)) {
+    if view.takes_free_text() || view.options().any(|option| *option == normalized(view, text)) {
         return None;
     }
     let lowercase = text.to_lowercase();

@@ -111,11 +111,29 @@ impl<'a> View<'a> {
         self.all("enum").flat_map(json::items).chain(self.all("const"))
     }
 
+    /// Whether some alternative takes strings other than listed ones.
+    pub fn takes_free_text(&self) -> bool {
+        let lists_options =
+            |node: &Node| node.schema.contains_key("enum") || node.schema.contains_key("const");
+        let is_free = |node: &Node| {
+            !lists_options(node) && node.schema.get("type").is_some_and(|types| names(types, "string"))
+        };
+        self.open
+            || (self.nodes.iter().any(is_free)
+                && !self.nodes.iter().any(|node| node.certain && lists_options(node)))
+    }
+
     /// Whether some alternative takes this JSON Schema type.
     pub fn allows(&self, kind: &str) -> bool {
-        let named = |types: &Value| types == kind || json::items(types).iter().any(|name| name == kind);
-        self.open || self.all("type").any(named) || self.options().any(|option| type_name(option) == kind)
+        self.open
+            || self.all("type").any(|types| names(types, kind))
+            || self.options().any(|option| type_name(option) == kind)
     }
+}
+
+/// Whether the value of a `type` keyword includes this type.
+pub fn names(types: &Value, kind: &str) -> bool {
+    types == kind || json::items(types).iter().any(|name| name == kind)
 }
 
 pub fn type_name(value: &Value) -> &'static str {

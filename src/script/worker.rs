@@ -16,8 +16,8 @@ use super::heap::Heap;
 use super::protocol::{self, FromWorker, Readings, ToWorker};
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(10);
-/// Counted in the watchdog's own ticks, so that a pause of the whole machine is not taken for a stall.
-const TICKS_TO_STALL: u32 = 3;
+/// In processor time, or on a busy machine every slice would seem to stall, and each stall starts a process.
+const STALL_AFTER: Duration = Duration::from_millis(20);
 /// Half of what the main thread usually has.
 const STACK_SIZE: usize = 4 << 20;
 /// The context's own needs, which come on top of what a script may use.
@@ -27,9 +27,23 @@ const CONTEXT_SIZE: usize = 2 << 20;
 #[derive(Default)]
 struct Shared {
     outbox: Vec<u8>,
-    /// The call whose slice is running, and the ticks that the slice has lasted.
-    running: Option<(u64, u32)>,
+    running: Option<Slice>,
     working: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Slice {
+    call: u64,
+    /// The processor time when the watchdog first saw it.
+    seen_at: Option<Duration>,
+    stalled: bool,
+}
+
+fn processor_time() -> Duration {
+    #[cfg(unix)]
+    return rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime).try_into().unwrap_or_default();
+    #[cfg(not(unix))]
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 impl Shared {
@@ -94,7 +108,7 @@ pub fn serve(memory: usize) -> io::Result<()> {
     let exhausted = Arc::clone(&shared);
     let when_exhausted = move || {
         let mut shared = exhausted.0.lock();
-        let call = shared.running.map_or(0, |(call, _)| call);
+        let call = shared.running.map_or(0, |slice| slice.call);
         shared.exit_with(&FromWorker::Exhausted { call })
     };
     let heap = Heap::new(memory.saturating_add(CONTEXT_SIZE), when_exhausted);
@@ -116,10 +130,12 @@ fn watch(shared: &Mutex<Shared>, work_started: &Condvar) {
         work_started.wait_while(&mut shared.lock(), |shared| !shared.working);
         std::thread::sleep(WATCH_INTERVAL);
         let mut shared = shared.lock();
-        if let Some((call, ticks)) = shared.running {
-            shared.running = Some((call, ticks.saturating_add(1)));
-            if ticks.saturating_add(1) == TICKS_TO_STALL {
-                protocol::append(&mut shared.outbox, &FromWorker::Stalled { call });
+        let Shared { running, outbox, .. } = &mut *shared;
+        if let Some(slice) = running.as_mut().filter(|slice| !slice.stalled) {
+            let now = processor_time();
+            slice.stalled = now.saturating_sub(*slice.seen_at.get_or_insert(now)) >= STALL_AFTER;
+            if slice.stalled {
+                protocol::append(outbox, &FromWorker::Stalled { call: slice.call });
             }
         }
         shared.flush();
@@ -237,7 +253,7 @@ impl<'js> Machine<'js> {
         self.calls.borrow_mut().current = call;
         {
             let mut shared = self.shared.0.lock();
-            shared.running = Some((call, 0));
+            shared.running = Some(Slice { call, seen_at: None, stalled: false });
             if !std::mem::replace(&mut shared.working, true) {
                 self.shared.1.notify_one();
             }
@@ -249,7 +265,7 @@ impl<'js> Machine<'js> {
         let intact = entered.and_then(|()| self.entries.end_slice.call::<_, bool>(()));
 
         let mut shared = self.shared.0.lock();
-        let stalled = shared.running.take().is_some_and(|(_, ticks)| ticks >= TICKS_TO_STALL);
+        let stalled = shared.running.take().is_some_and(|slice| slice.stalled);
         match intact {
             Ok(true) => drop(shared),
             Ok(false) => shared.exit_with(&FromWorker::Retired),

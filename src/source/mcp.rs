@@ -21,7 +21,7 @@ use crate::model::{CallError, ErrorCode};
 use crate::setting::{Place, Problem};
 use crate::template::{Scope, Template};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
 /// Headers may differ from caller to caller, and each set has a connection of its own.
 const MAX_CONNECTIONS: usize = 64;
 
@@ -117,23 +117,34 @@ impl McpSource {
                 )
                 .await?);
         };
-        let mut command = tokio::process::Command::new(if program.contains('/') {
-            self.folder.join(program)
-        } else {
-            program.into()
-        });
-        // Enough to find its runtime, and none of this server's secrets.
-        let inherited = ["PATH", "HOME", "LANG", "TMPDIR"]
-            .into_iter()
-            .filter_map(|name| Some((name, std::env::var_os(name)?)));
-        command
-            .args(args)
-            .current_dir(&self.folder)
-            .env_clear()
-            .envs(inherited)
-            .envs(&self.settings.env)
-            .kill_on_drop(true);
-        Ok(().serve_with_lifecycle(TokioChildProcess::new(command)?, lifecycle).await?)
+        let command = || {
+            let mut command = tokio::process::Command::new(if program.contains('/') {
+                self.folder.join(program)
+            } else {
+                program.into()
+            });
+            // Enough to find its runtime, and none of this server's secrets.
+            let inherited = ["PATH", "HOME", "LANG", "TMPDIR"]
+                .into_iter()
+                .filter_map(|name| Some((name, std::env::var_os(name)?)));
+            command
+                .args(args)
+                .current_dir(&self.folder)
+                .env_clear()
+                .envs(inherited)
+                .envs(&self.settings.env)
+                .kill_on_drop(true);
+            command
+        };
+        match ().serve_with_lifecycle(TokioChildProcess::new(command())?, lifecycle).await {
+            Ok(connection) => Ok(connection),
+            // rmcp waits 10 s for discovery and then shakes hands, and a program that was slow to start refuses the mix.
+            Err(_) => {
+                let discover =
+                    ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
+                Ok(().serve_with_lifecycle(TokioChildProcess::new(command())?, discover).await?)
+            }
+        }
     }
 
     /// Each tool's definition, as MCP spells it.

@@ -25,8 +25,8 @@ impl Delta {
     pub fn between(before: &Object, after: &Object) -> Self {
         let changes = after.iter().filter_map(|(key, new)| {
             let change = match (before.get(key), new) {
-                (Some(old), new) if old == new => return None,
-                (Some(Value::Array(old)), Value::Array(new)) if new.starts_with(old) => {
+                (Some(old), new) if is_identical(old, new) => return None,
+                (Some(Value::Array(old)), Value::Array(new)) if starts_with(new, old) => {
                     Change::Extend(new[old.len()..].into())
                 }
                 (Some(Value::String(old)), Value::String(new)) if new.starts_with(old) => {
@@ -65,6 +65,22 @@ impl Delta {
     }
 }
 
+/// Equal down to the order of their keys, which `==` ignores.
+fn is_identical(old: &Value, new: &Value) -> bool {
+    match (old, new) {
+        (Value::Array(old), Value::Array(new)) => old.len() == new.len() && starts_with(new, old),
+        (Value::Object(old), Value::Object(new)) => {
+            old.keys().eq(new.keys())
+                && old.values().zip(new.values()).all(|(old, new)| is_identical(old, new))
+        }
+        _ => old == new,
+    }
+}
+
+fn starts_with(new: &[Value], old: &[Value]) -> bool {
+    old.len() <= new.len() && old.iter().zip(new).all(|(old, new)| is_identical(old, new))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -84,7 +100,7 @@ mod tests {
             state.insert(channel.to_owned(), value);
             let stored = json::to_vec(&Delta::between(&before, &state));
             json::parse_trusted::<Delta>(&stored).unwrap().apply(&mut rebuilt);
-            assert_eq!(rebuilt, state);
+            assert_eq!(json::to_string(&rebuilt), json::to_string(&state));
         }
     }
 

@@ -139,10 +139,10 @@ impl Database {
         self.fetch(sql).await?.first_mut().map(read).transpose()
     }
 
-    /// Visits rows as they arrive, until `visit` breaks.
-    pub async fn scan(&self, sql: &Sql<'_>, visit: impl FnMut(Row) -> Result<ControlFlow<()>>) -> Result<()> {
+    /// Visits rows as they arrive.
+    pub async fn scan(&self, sql: &Sql<'_>, mut visit: impl FnMut(Row) -> Result<()>) -> Result<()> {
         let mut connection = patiently(self.connect()).await?;
-        if connection.scan(sql, visit).await?.is_continue() {
+        if connection.scan(sql, |row| visit(row).map(ControlFlow::Continue)).await?.is_continue() {
             connection.release();
         }
         Ok(())
@@ -226,7 +226,10 @@ impl Database {
 impl Transaction {
     pub async fn commit(mut self) -> Result<()> {
         match self.connection.command("commit").await {
-            Ok(()) => Ok(self.connection.release()),
+            Ok(()) => {
+                self.connection.release();
+                Ok(())
+            }
             Err(StorageError::Database(error)) if !pool::is_disconnect(&error) => Err(error.into()),
             Err(_) => Err(StorageError::InDoubt),
         }
@@ -270,11 +273,10 @@ impl Connection {
     async fn command(&mut self, text: &str) -> Result<()> {
         let command = sqlx::raw_sql(AssertSqlSafe(text.to_owned()));
         patiently(async {
-            match self {
-                Self::Postgres(pooled) => drop(command.execute(&mut **pooled).await?),
-                Self::Sqlite(pooled) => drop(command.execute(&mut **pooled).await?),
-            }
-            Ok(())
+            Ok(match self {
+                Self::Postgres(pooled) => command.execute(&mut **pooled).await.map(drop),
+                Self::Sqlite(pooled) => command.execute(&mut **pooled).await.map(drop),
+            }?)
         })
         .await
     }

@@ -1,6 +1,5 @@
 //! The rows of the long-term store. A path's descendants are the range from it to it plus the byte FF.
 
-use std::ops::ControlFlow;
 use std::time::Duration;
 
 use super::sql::{Row, Sql};
@@ -116,7 +115,10 @@ impl Storage {
         let end = end_of(prefix);
         let sql = Sql::new(format!("select item, weight from toolyard_words where {UNDER} and word = $3"));
         let mut found = Vec::new();
-        let collect = |mut row: Row| Ok(ControlFlow::Continue(found.push((row.take()?, row.take()?))));
+        let collect = |mut row: Row| {
+            found.push((row.take()?, row.take()?));
+            Ok(())
+        };
         self.database.scan(&sql.bind(prefix).bind(&end).bind(word), collect).await?;
         Ok(found)
     }
@@ -131,7 +133,10 @@ impl Storage {
         let sql = Sql::new(format!(
             "select id, vector from toolyard_items where {UNDER} and embedded_by = $3 and vector is not null"
         ));
-        let visit = |mut row: Row| Ok(ControlFlow::Continue(visit(row.take()?, &row.take::<Vec<u8>>()?)));
+        let visit = |mut row: Row| {
+            visit(row.take()?, &row.take::<Vec<u8>>()?);
+            Ok(())
+        };
         self.database.scan(&sql.bind(prefix).bind(&end).bind(model), visit).await
     }
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::Stored;
 use crate::format::{Format, Reply, Role, Turn};
-use crate::model::Call;
+use crate::model::{Call, to_tool_name};
 use crate::storage;
 
 /// The texts of the system messages, and the rest of the conversation.
@@ -54,11 +54,12 @@ impl Converter {
             // Providers refuse ids that are missing, repeated, long or oddly spelled.
             let is_portable = (1..=40).contains(&call.id.len())
                 && call.id.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
-            if !(self.ids.insert(received.clone()) && is_portable) && !is_native {
-                call.id = format!("call_{}_{index}", stored.position);
-            }
+            let is_usable = self.ids.insert(received.clone()) && is_portable;
             if !is_native {
-                (call.name, call.echo) = (crate::model::to_tool_name(&call.name), Default::default());
+                (call.name, call.echo) = (to_tool_name(&call.name), Default::default());
+                if !is_usable {
+                    call.id = format!("call_{}_{index}", stored.position);
+                }
             }
             self.open.push((received, call.clone()));
         }

@@ -67,14 +67,14 @@ fn console_file(name: &str) -> Result<Response, Refusal> {
         .find(|(known, _)| *known == name)
         .ok_or_else(|| Refusal::not_found("file", name))?;
     // In a debug build an edit shows on the next reload of the page.
-    #[cfg(debug_assertions)]
-    let built_in = std::fs::read_to_string(format!("{}/console/{name}", env!("CARGO_MANIFEST_DIR")))
-        .map_or(Cow::Borrowed(built_in), Cow::Owned);
+    let on_disk = cfg!(debug_assertions)
+        .then(|| std::fs::read_to_string(format!("{}/console/{name}", env!("CARGO_MANIFEST_DIR"))));
+    let text = on_disk.and_then(Result::ok).map_or(Cow::Borrowed(built_in), Cow::Owned);
     let content_type = format!("{}; charset=utf-8", mime_guess::from_path(name).first_or_text_plain());
     let headers = [
         (CONTENT_SECURITY_POLICY, CONSOLE_POLICY),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (CACHE_CONTROL, "no-cache"),
     ];
-    Ok((headers, [(CONTENT_TYPE, content_type)], Cow::<str>::from(built_in)).into_response())
+    Ok((headers, [(CONTENT_TYPE, content_type)], text).into_response())
 }

@@ -130,7 +130,10 @@ impl Folder {
 
     pub fn bytes_used(&self) -> Result<u64, FileError> {
         let mut used = 0;
-        self.walk(&FilePath::default(), |entry| ControlFlow::Continue(used += entry.size))?;
+        self.walk(&FilePath::default(), |entry| {
+            used += entry.size;
+            ControlFlow::Continue(())
+        })?;
         Ok(used)
     }
 

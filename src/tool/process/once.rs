@@ -1,5 +1,6 @@
 //! Running a program from start to end.
 
+use futures_util::FutureExt;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use super::{Visit, cannot_start, tail};
@@ -43,13 +44,13 @@ pub async fn run_once(
 
     let talk = async {
         // A program is free not to read its input.
-        let feed = async move { Ok(drop(stdin.write_all(input).await)) };
+        let feed = async move { stdin.write_all(input).await.or(Ok(())) };
         let listen = async {
             let mut stdout = stdout.take(cap.saturating_add(1));
             while stdout.read_buf(&mut out).await.is_ok_and(|read| read > 0) {}
             if stdout.limit() == 0 { Err(Ending::Flooded) } else { Ok(()) }
         };
-        match tokio::try_join!(feed, listen, async { Ok(keep_tail(&mut stderr, &mut err).await) }) {
+        match tokio::try_join!(feed, listen, keep_tail(&mut stderr, &mut err).map(Ok)) {
             Ok(_) => Ending::Exited(process.wait().await.ok().and_then(|status| status.code()).unwrap_or(-1)),
             Err(flooded) => flooded,
         }

@@ -89,7 +89,8 @@ impl PostgresDriver {
         let cleaned = match (access, &ran) {
             (None, _) => Ok(()),
             (Some(Access::Write), Ok(_)) => {
-                Ok(drop(connection.execute("commit").await.map_err(Failure::of_commit)?))
+                connection.execute("commit").await.map_err(Failure::of_commit)?;
+                Ok(())
             }
             (Some(Access::Guarded), _) => {
                 connection.execute("rollback; select pg_advisory_unlock_all()").await.map(drop)

@@ -52,7 +52,8 @@ impl Listing {
             return ControlFlow::Break(());
         }
         self.room = self.room.saturating_sub(length);
-        ControlFlow::Continue(self.lines.push(line))
+        self.lines.push(line);
+        ControlFlow::Continue(())
     }
 
     fn finish(mut self, when_empty: &str) -> Output {
