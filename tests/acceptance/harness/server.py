@@ -71,13 +71,19 @@ class Server:
         with self._log.open("ab") as log:
             seen = log.tell()
             env = _environment(self._env)
-            self.process = subprocess.Popen(command, cwd=self.folder, env=env, stdout=log, stderr=log, **self._popen)
+            self.process = subprocess.Popen(
+                command, cwd=self.folder, env=env, stdout=log, stderr=log, **self._popen
+            )
 
         def address():
             assert self.process.poll() is None, self.log
             return re.search(rb"listening on (http://\S+)", self._log.read_bytes()[seen:])
 
-        self.url = wait_for(address, 60)[1].decode()
+        try:
+            self.url = wait_for(address, 60)[1].decode()
+        except AssertionError:
+            self.kill()
+            raise
         self.http.base_url = self.url
 
     @property
