@@ -143,6 +143,8 @@ def copy_seed(database: str, copies: range) -> None:
     ]
     connect: Any = sqlite3.connect if is_sqlite else psycopg.connect
     with contextlib.closing(connect(database.removeprefix("sqlite://"))) as connection:
+        if is_sqlite:
+            connection.execute("pragma cache_size = -500000")
         for table in ["items", "words"]:
             seed = f"select * from toolyard_{table} where substr(path, 23, 1) = cast('u' as {binary})"
             connection.execute(f"create temporary table seed_{table} as {seed}")
