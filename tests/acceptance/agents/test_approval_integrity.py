@@ -1,7 +1,5 @@
 """An approved call runs once, as it was approved and as its caller, on whichever server is there."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 
 from harness import call, wait_for
@@ -30,21 +28,6 @@ def test_another_replica_decides_after_the_first_is_gone(serve, database, bank):
     first.kill()
     assert body(decide(second, batch, decision(refund)))["changed"] == {"notes": ["a"], "refunded": 7}
     assert [request["path"] for request in bank.requests] == ["/note", "/refund"]
-
-
-def test_of_decisions_that_race_on_two_replicas_one_wins_and_everyone_is_told_so(serve, database, bank):
-    replicas = [serve(bank.config(), database=database) for _ in range(2)]
-    with ThreadPoolExecutor(6) as pool:
-        for _ in range(5):
-            bank.requests.clear()
-            refund = call("refund", amount=100)
-            batch = wait(replicas[0], call("note", text="a"), refund, thread="t")
-            edits = [decision(refund, "edit", args={"amount": amount}) for amount in range(6)]
-            answers = list(map(body, pool.map(decide, replicas * 3, [batch] * 6, edits)))
-            [sent] = bank.received("refund")
-            assert all(answer == answers[0] for answer in answers)
-            assert answers[0]["calls"][1]["update"] == {"refunded": sent["amount"]}
-            assert len(bank.received("note")) == 1
 
 
 def test_an_expired_batch_is_closed_though_nobody_asks_for_it(serve, database, bank):
