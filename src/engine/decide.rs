@@ -167,8 +167,10 @@ impl Engine {
             let _seat = seat;
             loop {
                 let row = engine.batch(&decider.space, &id).await?;
-                let opened = if row.status == BatchStatus::Waiting { engine.load(&row).await? } else { None };
-                let Some(mut opened) = opened else { return engine.join(row, &origin, &mut None).await };
+                if row.status != BatchStatus::Waiting {
+                    return engine.join(row, &origin, &mut None).await;
+                }
+                let Some(mut opened) = engine.load(&row).await? else { continue };
                 opened.expire(&row);
                 let mut decided = Vec::new();
                 for (index, (decision, verdict)) in body.decisions.iter().zip(&verdicts).enumerate() {

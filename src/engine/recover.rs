@@ -46,12 +46,13 @@ impl Engine {
         self.storage.batch(id).await?.ok_or_else(deleted)
     }
 
-    /// `None` if the batch has finished meanwhile.
+    /// `None` if the batch has moved on meanwhile, so that its steps may not be those of this row.
     pub(super) async fn load(&self, row: &BatchRow) -> Result<Option<Opened>, Refusal> {
         let Some(plan) = self.storage.plan(&row.id).await? else { return Ok(None) };
         let plan: Plan = payload::decode(&plan)?;
         let steps = self.steps(&plan).await?;
-        Ok(Some(Opened { plan, steps, fence: row.fence }))
+        let is_unchanged = self.storage.batch(&row.id).await?.is_some_and(|now| now.fence == row.fence);
+        Ok(is_unchanged.then_some(Opened { plan, steps, fence: row.fence }))
     }
 
     async fn steps(&self, plan: &Plan) -> Result<Vec<Step>, Refusal> {
