@@ -132,7 +132,7 @@ def copy_seed(database: str, copies: range) -> None:
     """Repeats the seed items and their index in SQL, each time under ["notes", "copyN"]."""
     is_sqlite = database.startswith("sqlite://")
     binary, mark = ("blob", "?") if is_sqlite else ("bytea", "%s")
-    # A path is 16 bytes for the tenant, and then each segment followed by the byte FE.
+    # A path is 16 bytes for the tenant, and then each segment followed by a zero byte.
     path = f"cast(substr(path, 1, 22) || {mark} || substr(path, 23) as {binary})"
     same = "key, value, revision, embedded_by, vector, created_at, updated_at"
     statements = [
@@ -149,7 +149,7 @@ def copy_seed(database: str, copies: range) -> None:
             seed = f"select * from toolyard_{table} where substr(path, 23, 1) = cast('u' as {binary})"
             connection.execute(f"create temporary table seed_{table} as {seed}")
         for copy, statement in itertools.product(copies, statements):
-            connection.execute(statement, [f"copy{copy}".encode() + b"\xfe", copy.to_bytes(4, "big")])
+            connection.execute(statement, [f"copy{copy}".encode() + b"\0", copy.to_bytes(4, "big")])
         connection.commit()
         if not is_sqlite:
             # What autovacuum would have done, had the rows come one at a time.

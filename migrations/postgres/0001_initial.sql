@@ -91,7 +91,7 @@ create index toolyard_hits_by_expiry on toolyard_hits (expires_at);
 
 create table toolyard_items (
     id bytea primary key,
-    -- The tenant's key, then each segment of the namespace followed by the byte FE.
+    -- The tenant's key, then each segment of the namespace followed by a zero byte.
     path bytea not null,
     key bytea not null,
     value bytea not null,

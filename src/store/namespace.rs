@@ -7,15 +7,16 @@ use super::Store;
 use crate::model::{Key, Refusal, check_id};
 use crate::paging::{self, Paging};
 
-/// Never part of UTF-8, so no segment can hold it.
-const SEGMENT_END: u8 = 0xFE;
+/// The least byte, so that paths sort as their namespaces do. Within a segment it is escaped.
+const SEGMENT_END: u8 = 0;
 const MAX_PATH_BYTES: usize = 2048;
 
 pub fn path(tenant: &str, namespace: &[String]) -> Result<Vec<u8>, Refusal> {
     let mut path = Key::of([tenant]).0.to_vec();
     for segment in namespace {
         check_id("Each segment of `namespace`", segment)?;
-        path.extend(segment.bytes().chain([SEGMENT_END]));
+        let escaped = segment.replace('\x01', "\x01\x02").replace('\0', "\x01\x01");
+        path.extend(escaped.bytes().chain([SEGMENT_END]));
     }
     if path.len() > MAX_PATH_BYTES {
         return Err(Refusal::invalid(format!("`namespace` may be at most {MAX_PATH_BYTES} bytes in all.")));
@@ -26,7 +27,9 @@ pub fn path(tenant: &str, namespace: &[String]) -> Result<Vec<u8>, Refusal> {
 pub fn segments(path: &[u8]) -> Vec<String> {
     let after_tenant = path.get(size_of::<Key>()..).unwrap_or_default();
     let segments = after_tenant.split(|byte| *byte == SEGMENT_END).filter(|segment| !segment.is_empty());
-    segments.map(|segment| String::from_utf8_lossy(segment).into_owned()).collect()
+    segments
+        .map(|escaped| String::from_utf8_lossy(escaped).replace("\x01\x01", "\0").replace("\x01\x02", "\x01"))
+        .collect()
 }
 
 #[derive(Debug, Default, Deserialize, ToSchema)]
@@ -85,17 +88,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_path_is_a_prefix_exactly_when_its_segments_are() {
+    fn paths_nest_and_sort_as_their_namespaces_do() {
         let mut rng = fastrand::Rng::with_seed(6);
         let mut namespace = || -> Vec<String> {
             (0..rng.u8(..4))
-                .map(|_| rng.choice(["u", "u1", "u.1", "u\0", "%", "é"]).unwrap().to_owned())
+                .map(|_| {
+                    rng.choice(["u", "u1", "u.1", "u\0", "u\x01\x01", "\0\x02", "%", "é"]).unwrap().to_owned()
+                })
                 .collect()
         };
         for _ in 0..3_000 {
             let (short, long) = (namespace(), namespace());
             let [short_path, long_path] = [&short, &long].map(|namespace| path("t", namespace).unwrap());
             assert_eq!(long_path.starts_with(&short_path), long.starts_with(&short));
+            assert_eq!(long_path.cmp(&short_path), long.cmp(&short));
             assert_eq!(segments(&long_path), long);
         }
     }

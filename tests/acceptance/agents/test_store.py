@@ -61,14 +61,14 @@ def test_namespaces_are_listed_by_prefix_suffix_and_depth(store, root):
         store.put(namespace, new_id(), {})
 
     def listed(**query):
-        return sorted(store.namespaces(**query)["namespaces"])
+        return store.namespaces(**query)["namespaces"]
 
     assert listed(prefix=[root, "a"]) == [a_notes, a_tasks]
     assert listed(prefix=[root], suffix=["notes"]) == [a_notes, ab_notes]
     assert listed(prefix=[root], max_depth=2) == [[root, "a"], [root, "ab"]]
     page = store.namespaces(prefix=[root], limit=2)
     rest = listed(prefix=[root], cursor=page["next_cursor"])
-    assert (len(rest), sorted(page["namespaces"] + rest)) == (1, [a_notes, a_tasks, ab_notes])
+    assert (len(rest), page["namespaces"] + rest) == (1, [a_notes, a_tasks, ab_notes])
 
 
 @pytest.fixture(scope="module")
