@@ -20,6 +20,7 @@ use sqlx::{
 use crate::json::{self, Object};
 use crate::model::{CallError, ErrorCode};
 use crate::source::sql::statement::{Statement, Use};
+use crate::source::sql::{Failure, database_error};
 
 const MAX_PLANS: usize = 4096;
 const DECLARE_HELD: &str = "declare held no scroll cursor with hold for ";
@@ -81,7 +82,7 @@ impl Plans {
         statement: &Statement,
         args: &Object,
         in_transaction: bool,
-    ) -> sqlx::Result<Arc<Plan>> {
+    ) -> Result<Arc<Plan>, Failure> {
         let own_types: Vec<_> =
             parameters(statement).iter().map(|used| own_type(used, used.value(args))).collect();
         let key = text_with_types(statement, &own_types);
@@ -94,9 +95,11 @@ impl Plans {
             // sqlx cannot describe a multirange. A cursor's declaration has no columns, and its rows come as text.
             Ok(_) | Err(sqlx::Error::ColumnDecode { .. }) => (
                 DECLARE_HELD,
-                infer_either_way(connection, statement, DECLARE_HELD, args, in_transaction).await?,
+                infer_either_way(connection, statement, DECLARE_HELD, args, in_transaction)
+                    .await
+                    .map_err(no_cursor)?,
             ),
-            Err(error) => return Err(error),
+            Err(error) => return Err(error.into()),
         };
         let oids: Vec<Oid> = match prepared.parameters() {
             Some(Either::Left(types)) => types.iter().filter_map(|info| info.oid()).collect(),
@@ -126,6 +129,16 @@ impl Plans {
     /// A failure may mean that a column has changed its type since the plan was made.
     pub fn forget(&self, plan: &Plan) {
         self.0.lock().remove(&plan.key);
+    }
+}
+
+/// A statement that writes cannot be a cursor's, and Postgres would call that a syntax error.
+fn no_cursor(error: sqlx::Error) -> Failure {
+    let advice =
+        "A write cannot return a multirange, an anonymous row or an `aclitem`. Cast that column to `text`.";
+    match error.as_database_error().and_then(|error| error.code()).as_deref() {
+        Some("42601" | "0A000") => database_error(advice.to_owned()).into(),
+        _ => error.into(),
     }
 }
 
