@@ -63,7 +63,7 @@ def pgbench(database: str, script: str, seconds: int, folder: Path) -> Run:
     program = max(
         glob.glob("/usr/lib/postgresql/*/bin/pgbench"), default=shutil.which("pgbench") or "pgbench"
     )
-    (folder / "floor.sql").write_text(script)
+    (folder / "floor.sql").write_text(f"{script};\n")
     options = [
         "-n",
         "-M",
