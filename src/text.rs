@@ -59,6 +59,10 @@ pub struct Charset {
 impl Charset {
     /// Guesses from a file's first bytes; `whole` says that there are no more. Binary data gives `None`.
     pub fn sniff(start: &[u8], whole: bool) -> Option<Self> {
+        // UTF-32, whose mark begins as UTF-16's does.
+        if start.starts_with(b"\xFF\xFE\0\0") {
+            return None;
+        }
         if let Some((encoding, _)) = Encoding::for_bom(start) {
             return Some(Self { encoding, bom: true });
         }
@@ -96,6 +100,11 @@ impl Charset {
     }
 }
 
+/// Whether lines end in a lone CR, as in the CSV files that Excel saves for the Macintosh.
+pub fn ends_lines_with_cr(text: &str) -> bool {
+    !text.contains('\n') && text.trim_end_matches('\r').contains('\r')
+}
+
 /// Reads a whole text file in whichever common encoding it was saved.
 pub fn read_file(path: &std::path::Path) -> std::io::Result<String> {
     let bytes = std::fs::read(path)?;
@@ -128,6 +137,7 @@ mod tests {
             assert_eq!(charset.decode(&bytes).unwrap(), text);
         }
         assert_eq!(Charset::sniff(b"h\0i\0\n\0", true).unwrap().encoding, UTF_16LE);
+        assert_eq!(Charset::sniff(b"\xFF\xFE\0\0h\0\0\0", true), None);
         assert_eq!(Charset::sniff(b"\x7fELF\x02\x01\x01\0\0\0\0", true), None);
     }
 }

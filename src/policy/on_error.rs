@@ -100,6 +100,11 @@ impl OnError {
         Ok(Self { catch, wording: message.map(|text| Wording::Template(Template::Constant(text.into()))) })
     }
 
+    /// The codes and types that `catch` names.
+    pub fn caught(&self) -> &[String] {
+        self.catch.as_deref().unwrap_or_default()
+    }
+
     pub fn uses_a_file(settings: &OnErrorSettings) -> bool {
         matches!(
             settings,

@@ -9,7 +9,7 @@ use crate::template::{Expression, Text};
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Requirement {
-    that: Expression,
+    pub that: Expression,
     /// What the model is told when it is false.
     #[serde(rename = "else")]
     otherwise: Option<Text>,

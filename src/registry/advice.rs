@@ -4,8 +4,10 @@ use serde_json::Value;
 
 use super::{Definitions, Registry};
 use crate::format::Format;
-use crate::model::Effect;
+use crate::model::{Effect, ErrorCode};
 use crate::policy::Tool;
+use crate::template::{self, Template};
+use crate::{json, text};
 
 const FEWEST_WORDS: usize = 5;
 
@@ -29,7 +31,7 @@ impl Registry {
 
 fn advise(tool: &Tool) -> Vec<String> {
     let (options, spec) = (&tool.options, &tool.spec);
-    let mut advice = Vec::new();
+    let mut advice = slips(tool);
     let mut advise_if = |applies: bool, text: &str| advice.extend(applies.then(|| text.to_owned()));
     advise_if(
         options.sql.as_ref().is_some_and(|sql| sql.looks_like_a_write()) && tool.own_effect == Effect::Read,
@@ -77,6 +79,37 @@ fn advise(tool: &Tool) -> Vec<String> {
         }
     }
     advice
+}
+
+/// Names that look misspelt. They are no errors, since `default` may cover one and a type may be any text.
+fn slips(tool: &Tool) -> Vec<String> {
+    let options = &tool.options;
+    let injected = options.inject.iter().flatten();
+    let parameters = options.params.iter().flatten().map(|(name, _)| name.as_str());
+    let arguments = parameters.chain(injected.clone().map(|(name, _)| name.as_str()));
+    let templates =
+        [&options.content, &options.artifact, &options.update, &options.goto].into_iter().flatten();
+    let reads = (templates.chain(injected.map(|(_, template)| template)).flat_map(Template::reads))
+        .chain(options.require.iter().flatten().flat_map(|rule| rule.that.reads()));
+    let undefined = reads.filter_map(|read| match read.split('.').collect::<Vec<_>>()[..] {
+        ["args", name, ..]
+            if options.input_schema.is_none() && !arguments.clone().any(|known| known == name) =>
+        {
+            Some(format!(
+                "a template reads `args.{name}`, which is no parameter. {}",
+                text::suggest(name, arguments.clone())
+            ))
+        }
+        [name, ..] if !template::is_variable(name) => {
+            Some(format!("a template reads `{name}`, which is never defined"))
+        }
+        _ => None,
+    });
+    let is_no_code = |name: &&String| {
+        !name.contains(char::is_uppercase) && json::typed::<ErrorCode>(name.as_str().into()).is_err()
+    };
+    let uncaught = tool.on_error.caught().iter().filter(is_no_code);
+    undefined.chain(uncaught.map(|name| format!("`catch` names `{name}`, which is no error code"))).collect()
 }
 
 fn missing_bound(schema: &Value) -> Option<&'static str> {

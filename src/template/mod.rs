@@ -1,6 +1,7 @@
 //! MiniJinja templates and expressions, compiled when the config is read.
 
 mod convert;
+mod names;
 mod scope;
 mod tree;
 
@@ -14,9 +15,11 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
+pub use names::is_variable;
 pub use scope::Scope;
 pub use tree::Template;
 
+use self::names::Syntax;
 use crate::model::{CallError, ErrorCode};
 
 /// Enough for any template that formats a result; a runaway loop stops within milliseconds.
@@ -80,18 +83,20 @@ struct Compiled<T> {
     source: String,
     /// The dotted names that it reads, such as `args.id`.
     reads: Vec<String>,
-    /// The variables that it mentions. MiniJinja's own list misses some, such as one that is sliced.
+    /// The variables that it mentions.
     roots: Vec<&'static str>,
 }
 
 impl<T> Compiled<T> {
-    fn new(program: T, source: &str, reads: impl IntoIterator<Item = String>) -> Arc<Self> {
+    fn new(
+        program: T,
+        source: &str,
+        syntax: Syntax,
+        reads: impl IntoIterator<Item = String>,
+    ) -> Result<Arc<Self>, String> {
         let mut reads: Vec<_> = reads.into_iter().collect();
         reads.sort();
-        let words = source.split(|c: char| !c.is_alphanumeric() && c != '_');
-        let roots =
-            scope::VARIABLES.into_iter().filter(|name| words.clone().any(|word| word == *name)).collect();
-        Arc::new(Self { program, source: source.to_owned(), reads, roots })
+        Ok(Arc::new(Self { program, source: source.to_owned(), reads, roots: names::check(source, syntax)? }))
     }
 
     fn run<R>(
@@ -135,7 +140,12 @@ impl Expression {
             format!("{}{hint}", describe(&error))
         })?;
         let reads = program.undeclared_variables(true);
-        Ok(Self(Compiled::new(program, source, reads)))
+        Compiled::new(program, source, Syntax::Expression, reads).map(Self)
+    }
+
+    /// The dotted names that it reads.
+    pub fn reads(&self) -> &[String] {
+        &self.0.reads
     }
 
     pub fn evaluate(&self, scope: &Scope) -> Result<Value, RenderError> {
@@ -172,7 +182,7 @@ impl Text {
             .get_template(Self::NAME)
             .map_err(|error| describe(&error))?
             .undeclared_variables(true);
-        Ok(Self(Compiled::new(environment, source, reads)))
+        Compiled::new(environment, source, Syntax::Text, reads).map(Self)
     }
 
     pub fn source(&self) -> &str {
@@ -235,6 +245,24 @@ mod tests {
     #[test]
     fn a_sliced_variable_is_in_scope() {
         assert_eq!(render(json!("{{ args.list[-2:] }}"), json!({"list": [1, 2, 3]})).unwrap(), json!([2, 3]));
+    }
+
+    #[test]
+    fn a_filter_or_a_test_must_exist_even_where_it_is_not_reached() {
+        let compile = |source: &str| Template::compile(&json!(source)).err();
+        assert_eq!(compile("{{ args.a | uper }}").unwrap(), "there is no filter named `uper`");
+        assert_eq!(
+            compile("{% if false %}{{ 1 is not od }}{% endif %}").unwrap(),
+            "there is no test named `od`"
+        );
+        for harmless in [
+            "a | b {{ 'c | d' | upper }}",
+            "{% raw %}{{ a | b }}{% endraw %}",
+            "{{ args.is and 1 is not none }}",
+            "{{ 1 is in [1] }}",
+        ] {
+            assert_eq!(compile(harmless), None);
+        }
     }
 
     #[test]

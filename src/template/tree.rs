@@ -68,6 +68,17 @@ impl Template {
         }
     }
 
+    /// The dotted names that it reads.
+    pub fn reads(&self) -> Vec<&String> {
+        match self {
+            Self::Constant(_) => Vec::new(),
+            Self::Expression(expression) => expression.reads().iter().collect(),
+            Self::Text(text) => text.0.reads.iter().collect(),
+            Self::List(items) => items.iter().flat_map(Self::reads).collect(),
+            Self::Map(members) => members.iter().flat_map(|(_, member)| member.reads()).collect(),
+        }
+    }
+
     pub fn member(&self, name: &str) -> Option<&Self> {
         match self {
             Self::Map(members) => members.iter().find(|(key, _)| key == name).map(|(_, member)| member),

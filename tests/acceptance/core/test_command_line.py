@@ -138,7 +138,8 @@ def test_check_gives_advice_with_its_line_and_still_passes(tmp_path):
             description: Saves.
             params: {text: string, extra: object}
             effect: write
-            content: ok
+            content: "{{ args.txet }} {{ contxt.user }} {% for n in range(2) %}{{ loop.index }}{% endfor %}"
+            on_error: {catch: [timeot, timeout, OutOfStock]}
     """
     done = run_on(tmp_path, config, "check")
     advice = [line for line in done.stdout.splitlines() if line.startswith("advice: toolyard.yaml:2:3: ")]
@@ -150,8 +151,12 @@ def test_check_gives_advice_with_its_line_and_still_passes(tmp_path):
         "failing example",
         "no limit",
         "strict",
+        "`args.txet`, which is no parameter. Did you mean `text`?",
+        "`contxt`, which is never defined",
+        "`timeot`, which is no error code",
     ]:
         assert any(topic in line for line in advice), done.stdout
+    assert not re.search("`(range|loop|n|timeout|OutOfStock)`", done.stdout)
 
 
 def test_migrate_makes_the_tables_and_can_be_repeated(tmp_path, postgres):

@@ -34,7 +34,7 @@ def root(tools):
     return tools.server.folder / "root"
 
 
-@pytest.mark.parametrize("line_end", ["\n", "\r\n"], ids=["lf", "crlf"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"], ids=["lf", "crlf", "cr"])
 @pytest.mark.parametrize("encoding", SAVED_AS)
 def test_a_file_is_read_searched_and_edited_in_its_own_encoding_and_line_ends(
     tools, root, encoding, line_end
@@ -110,3 +110,24 @@ def test_spaces_and_accents_in_names_work_in_every_tool(tools, root, name):
     assert tools.text("grep", pattern="final", path="Mes données") == f"{path}:1: final"
     assert tools.text("read_file", file_path=path) == "     1\tfinal"
     tools.text("delete_file", file_path=path)
+
+
+@pytest.mark.parametrize(("stored", "written"), [("NFD", "NFC"), ("NFC", "NFD")])
+def test_an_accent_in_a_name_matches_however_it_is_composed(tools, root, stored, written):
+    on_disk, path = (unicodedata.normalize(form, f"/été {stored}/café.txt") for form in (stored, written))
+    file = root / on_disk[1:]
+    file.parent.mkdir()
+    tools.text("write_file", file_path=on_disk, content="first")
+    tools.text("write_file", file_path=path, content="draft")
+    tools.text("edit_file", file_path=path, old_string="draft", new_string="final")
+    assert (list(file.parent.iterdir()), file.read_text()) == ([file], "final")
+    assert tools.text("read_file", file_path=path) == "     1\tfinal"
+    assert tools.text("glob", pattern=path) == on_disk
+    assert "final" in tools.text("grep", pattern="final", path=path.rpartition("/")[0], glob=path.split("/")[-1])
+    tools.text("delete_file", file_path=path)
+    assert not file.exists()
+
+
+def test_utf_32_is_refused_and_not_misread(tools, root):
+    (root / "wide.txt").write_bytes(MENU.encode("utf-32"))
+    assert "binary" in tools.error("tool_error", "read_file", file_path="wide.txt")

@@ -6,7 +6,7 @@ use super::{Room, unreadable};
 use crate::model::Output;
 use crate::setting::Size;
 use crate::source::files::{FileError, FilePath, Folder};
-use crate::text::Charset;
+use crate::text::{self, Charset};
 
 /// An edit holds the file in memory.
 const LARGEST_EDIT: Size = Size::mebibytes(64);
@@ -83,6 +83,9 @@ pub fn edit_file(folder: &Folder, args: EditFile, _: Room) -> Result<Output, Fil
 
 /// The model reads and writes `\n`, whatever the file has.
 fn in_the_files_line_ends(text: &str, old: String, new: String) -> (String, String) {
+    if text::ends_lines_with_cr(text) {
+        return [old, new].map(|text| text.replace("\r\n", "\r").replace('\n', "\r")).into();
+    }
     let with_crlf = |text: &str| text.replace("\r\n", "\n").replace('\n', "\r\n");
     // In a file of mixed line ends, the line that is edited decides.
     let found = text.find(&with_crlf(&old));

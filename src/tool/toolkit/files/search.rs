@@ -1,8 +1,9 @@
 use std::ops::ControlFlow;
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::GlobBuilder;
 use regex::Regex;
 use serde::Deserialize;
+use unicode_normalization::UnicodeNormalization;
 
 use super::Room;
 use crate::model::Output;
@@ -75,23 +76,25 @@ pub fn ls(folder: &Folder, args: Ls, room: Room) -> Result<Output, FileError> {
     Ok(listing.finish("The folder is empty."))
 }
 
-fn matcher(pattern: &str) -> Result<GlobMatcher, FileError> {
+/// Whether a path matches a glob, however the accents of either are composed.
+fn matcher(pattern: &str) -> Result<impl Fn(&str) -> bool, FileError> {
     if pattern.split('/').any(|part| part == "..") {
         return Err(FileError::Outside(pattern.to_owned()));
     }
-    let glob = GlobBuilder::new(pattern.trim_start_matches("./").trim_start_matches('/'))
-        .literal_separator(true)
-        .build();
-    glob.map(|glob| glob.compile_matcher())
-        .map_err(|error| FileError::Invalid(format!("The glob is not valid: {}.", error.kind())))
+    let pattern: String = pattern.trim_start_matches("./").trim_start_matches('/').nfc().collect();
+    let glob = GlobBuilder::new(&pattern).literal_separator(true).build();
+    let glob =
+        glob.map_err(|error| FileError::Invalid(format!("The glob is not valid: {}.", error.kind())))?;
+    let glob = glob.compile_matcher();
+    Ok(move |path: &str| glob.is_match(path.nfc().collect::<String>()))
 }
 
 pub fn glob(folder: &Folder, args: Glob, room: Room) -> Result<Output, FileError> {
-    let (start, matcher) = (FilePath::parse(&args.path)?, matcher(&args.pattern)?);
+    let (start, matches) = (FilePath::parse(&args.path)?, matcher(&args.pattern)?);
     let base = if args.pattern.starts_with('/') { FilePath::default() } else { start.clone() };
     let mut listing = Listing::new(room);
     folder.walk(&start, |entry| match entry.path.below(&base) {
-        Some(path) if matcher.is_match(path) => listing.add(entry.path.to_string()),
+        Some(path) if matches(path) => listing.add(entry.path.to_string()),
         _ => ControlFlow::Continue(()),
     })?;
     Ok(listing.finish("No files match."))
@@ -111,7 +114,7 @@ pub fn grep(folder: &Folder, args: Grep, room: Room) -> Result<Output, FileError
     if folder.is_folder(&start)? {
         let is_wanted = |path: &FilePath| {
             let spellings = [path.name(), path.as_str(), path.below(&start).unwrap_or_default()];
-            only.as_ref().is_none_or(|only| spellings.iter().any(|spelling| only.is_match(spelling)))
+            only.as_ref().is_none_or(|matches| spellings.into_iter().any(matches))
         };
         folder.walk(&start, |entry| match is_wanted(&entry.path).then(|| folder.read(&entry.path)) {
             Some(Ok((file, _))) => grep_file(folder, file, &entry.path, &pattern, &mut listing),
