@@ -72,11 +72,12 @@ pub async fn start(config: &mut Config) -> Result<Arc<Engine>, Error> {
 
 /// Reloads when a file changes, when asked, and while some toolkit's source is down.
 pub async fn reload_forever(service: Arc<Service>, options: Options, first: Config, asked: Arc<Notify>) {
-    let (mut inputs, mut watches) = (first.inputs.clone(), 0u32);
+    let (mut inputs, mut watches) = (Arc::new(first.inputs.clone()), 0u32);
     loop {
         let was_asked = tokio::time::timeout(WATCH_INTERVAL, asked.notified()).await.is_ok();
         watches = watches.wrapping_add(1);
-        let changed = tokio::task::block_in_place(|| inputs.are_stale());
+        let watched = Arc::clone(&inputs);
+        let changed = tokio::task::spawn_blocking(move || watched.are_stale()).await.unwrap_or(false);
         let retries = watches.is_multiple_of(WATCHES_PER_RETRY) && service.engine.registry().is_incomplete();
         if !(was_asked || changed || retries) {
             continue;
@@ -84,7 +85,7 @@ pub async fn reload_forever(service: Arc<Service>, options: Options, first: Conf
         // An editor may be halfway through saving.
         sleep(Duration::from_millis(50)).await;
         let mut config = tokio::task::block_in_place(|| Config::load(&options));
-        inputs = config.inputs.clone();
+        inputs = Arc::new(config.inputs.clone());
 
         let reloaded = reload(&service, &mut config, &first).await;
         metrics::counter!("toolyard_reloads_total", "outcome" => if reloaded.is_ok() { "success" } else { "error" }).increment(1);

@@ -42,7 +42,8 @@ impl<DB: Database> managed::Manager for Connector<DB> {
     type Error = sqlx::Error;
 
     async fn create(&self) -> sqlx::Result<Link<DB>> {
-        let connecting = timeout(CONNECT_TIMEOUT, DB::Connection::connect_with(&self.0));
+        // Boxed, or every future that touches a database would have room for a TLS handshake.
+        let connecting = timeout(CONNECT_TIMEOUT, Box::pin(DB::Connection::connect_with(&self.0)));
         Ok(Link { connection: connecting.await.map_err(|_| sqlx::Error::PoolTimedOut)??, session: None })
     }
 

@@ -1,5 +1,7 @@
 //! What a batch answers.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -19,7 +21,8 @@ pub struct Answer {
     pub status: BatchStatus,
     pub format: Format,
     /// To append to the conversation unchanged. Empty until the batch has finished.
-    pub messages: Vec<Value>,
+    #[schema(value_type = Vec<Value>)]
+    pub messages: Vec<Arc<Value>>,
     /// One entry for each call, in request order.
     pub calls: Vec<CallReport>,
     /// The calls that wait for a decision.
@@ -229,7 +232,8 @@ impl Answered {
 impl Answer {
     /// The report and content of a batch of one call, made by [`super::BatchRequest::one_call`].
     pub fn take_only_call(&mut self) -> Option<(CallReport, Content)> {
-        let content = json::typed(self.messages.first_mut()?.get_mut("content")?.take()).ok()?;
+        let content =
+            json::typed(Arc::make_mut(self.messages.first_mut()?).get_mut("content")?.take()).ok()?;
         Some((self.calls.pop()?, content))
     }
 }

@@ -1,5 +1,7 @@
 //! From the calls' results to the new state, the answer, and the write that commits both.
 
+use std::sync::Arc;
+
 use super::answer::{Answer, CallReport, Next};
 use super::plan::{Plan, Step};
 use crate::format::Reply;
@@ -81,7 +83,7 @@ pub fn conclude(
         });
         answer.calls.push(report);
     }
-    answer.messages = plan.format.write_replies(replies);
+    answer.messages = plan.format.write_replies(replies).into_iter().map(Arc::new).collect();
 
     let Some(thread) = thread else {
         answer.changed = plan.reduce.then(|| registry.channels.changed(&plan.start.state, &edit.state));
@@ -194,7 +196,7 @@ fn add_results(edit: &mut Edit, plan: &Plan, answer: &Answer) {
     for (message, calls) in answer.messages.iter().zip(answer.calls.chunks(calls_per_message.max(1))) {
         let artifacts =
             calls.iter().filter_map(|call| Some((call.tool_call_id.clone(), call.artifact.clone()?)));
-        edit.append_results(plan.format, message.clone(), artifacts.collect());
+        edit.append_results(plan.format, Arc::clone(message), artifacts.collect());
     }
     edit.head.agent = next_agent;
     edit.head.last_batch = plan.mark.map(|mark| (mark, plan.id.clone()));

@@ -100,16 +100,19 @@ impl BatchRequest {
         }
         // Moved and not deserialized, which would build the whole message a second time.
         let message = fields.shift_remove("message").filter(|message| !message.is_null());
+        let [tool_calls, messages] =
+            ["tool_calls", "messages"].map(|key| fields.get_mut(key)?.as_array_mut().map(std::mem::take));
         let request: Self = json::typed(fields.into()).map_err(|reason| {
             Refusal::invalid(format!(
                 "{reason}. The body must be a batch, or a message or response in a known format."
             ))
         })?;
-        Ok(Self { message, ..request })
+        Ok(Self { message, tool_calls, messages, ..request })
     }
 
     pub fn one_call(name: &str, args: Value) -> Self {
-        Self { tool_calls: Some(vec![json!({"id": "call", "name": name, "args": args})]), ..Self::default() }
+        let call = [("id", "call".into()), ("name", name.into()), ("args", args)];
+        Self { tool_calls: Some(vec![call.into_iter().collect()]), ..Self::default() }
     }
 }
 

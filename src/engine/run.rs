@@ -164,7 +164,7 @@ impl<'a> Run<'a> {
         telemetry::call_finished(
             &self.facts,
             &call.id,
-            tool.map(|tool| &*tool.spec.name),
+            tool.map(|tool| &tool.meter),
             0,
             &finished.outcome,
             Duration::ZERO,

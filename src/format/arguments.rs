@@ -1,5 +1,7 @@
 //! Arguments as models really send them.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::turn::string;
@@ -25,7 +27,7 @@ pub fn call(id: &Value, name: &Value, arguments: &Value, carried: Carried) -> Ca
         }
         _ => {}
     }
-    let args = decode_arguments(arguments, &mut repairs);
+    let args = decode_arguments(arguments, &mut repairs).map(Arc::new);
     if args.is_err() {
         repairs.clear();
     }

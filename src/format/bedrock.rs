@@ -70,8 +70,8 @@ impl Dialect for Bedrock {
         Ok(turn.settle_role())
     }
 
-    fn message_of_calls(&self, calls: Vec<Value>) -> Value {
-        json!({"role": "assistant", "content": calls})
+    fn holder_of_calls(&self) -> (Value, &'static str) {
+        (json!({"role": "assistant", "content": []}), "/content")
     }
 
     fn write_turn(&self, turn: &Turn) -> Vec<Value> {

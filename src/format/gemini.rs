@@ -78,8 +78,8 @@ impl Dialect for Gemini {
         Ok(Turn { blocks, calls, replies, ..Turn::with_role(role, &message["id"])? }.settle_role())
     }
 
-    fn message_of_calls(&self, calls: Vec<Value>) -> Value {
-        json!({"role": "model", "parts": calls})
+    fn holder_of_calls(&self) -> (Value, &'static str) {
+        (json!({"role": "model", "parts": []}), "/parts")
     }
 
     fn write_turn(&self, turn: &Turn) -> Vec<Value> {

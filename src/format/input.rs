@@ -1,5 +1,7 @@
 //! From whatever a request holds to messages of a known format.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::{Format, Opened, Role, Turn, langchain, openai, responses, turn};
@@ -9,7 +11,7 @@ use crate::{json, text};
 #[derive(Clone, Debug)]
 pub struct Message {
     pub format: Format,
-    pub raw: Value,
+    pub raw: Arc<Value>,
     pub turn: Turn,
 }
 
@@ -30,7 +32,8 @@ impl Message {
         Self::read_as(format.ok_or_else(|| unrecognized(&raw))?, raw)
     }
 
-    pub fn read_as(format: Format, raw: Value) -> Result<Self, String> {
+    pub fn read_as(format: Format, raw: impl Into<Arc<Value>>) -> Result<Self, String> {
+        let raw = raw.into();
         let turn =
             format.dialect().read(&raw).map_err(|reason| format!("{reason} (read as {})", format.name()))?;
         Ok(Self { format, raw, turn })
@@ -90,15 +93,25 @@ pub fn read_assistant(body: Value, hint: Option<Format>) -> Result<Message, Stri
 
 /// Reads bare calls, as the assistant message that would have held them.
 pub fn read_calls(calls: Vec<Value>, hint: Option<Format>) -> Result<Message, String> {
-    let count = calls.len();
-    let mut candidates = hint.into_iter().chain(Format::ALL).filter_map(|format| {
-        let raw = format.dialect().message_of_calls(calls.clone());
+    let (count, could_be_langchain) = (calls.len(), calls.iter().all(langchain::is_call));
+    let mut calls = Value::from(calls);
+    let mut candidates = hint
+        .into_iter()
+        .chain(Format::ALL)
+        .filter(|format| could_be_langchain || *format != Format::Langchain);
+    let message = candidates.find_map(|format| {
+        let (mut raw, place) = format.dialect().holder_of_calls();
+        *raw.pointer_mut(place)? = calls.take();
         let marked = count == 0 || format.dialect().recognizes(&raw);
-        Message::read_as(format, raw).ok().filter(|message| marked && message.turn.calls.len() == count)
+        match marked.then(|| format.dialect().read(&raw)) {
+            Some(Ok(turn)) if turn.calls.len() == count => {
+                return Some(Message { format, raw: raw.into(), turn });
+            }
+            _ => calls = raw.pointer_mut(place)?.take(),
+        }
+        None
     });
-    let is_own =
-        |message: &Message| message.format != Format::Langchain || calls.iter().all(langchain::is_call);
-    candidates.find(is_own).ok_or_else(|| {
+    message.ok_or_else(|| {
         let formats = text::list(Format::ALL.map(Format::name));
         format!("expected calls such as {{\"id\", \"name\", \"args\"}}, all in one of the formats {formats}")
     })

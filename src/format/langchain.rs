@@ -94,8 +94,8 @@ impl Dialect for LangChain {
         Ok(turn)
     }
 
-    fn message_of_calls(&self, calls: Vec<Value>) -> Value {
-        json!({"type": "ai", "content": "", "tool_calls": calls})
+    fn holder_of_calls(&self) -> (Value, &'static str) {
+        (json!({"type": "ai", "content": "", "tool_calls": []}), "/tool_calls")
     }
 
     fn write_turn(&self, turn: &Turn) -> Vec<Value> {

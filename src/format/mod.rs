@@ -49,8 +49,8 @@ trait Dialect: Sync {
 
     fn read(&self, message: &Value) -> Result<Turn, String>;
 
-    /// Wraps bare calls in an assistant message.
-    fn message_of_calls(&self, calls: Vec<Value>) -> Value;
+    /// An assistant message with no calls, and a pointer to where they go.
+    fn holder_of_calls(&self) -> (Value, &'static str);
 
     /// A user or assistant turn that arrived in another format.
     fn write_turn(&self, turn: &Turn) -> Vec<Value>;

@@ -68,8 +68,8 @@ impl Dialect for Ollama {
         Ok(turn)
     }
 
-    fn message_of_calls(&self, calls: Vec<Value>) -> Value {
-        json!({"role": "assistant", "content": "", "tool_calls": calls})
+    fn holder_of_calls(&self) -> (Value, &'static str) {
+        (json!({"role": "assistant", "content": "", "tool_calls": []}), "/tool_calls")
     }
 
     fn write_turn(&self, turn: &Turn) -> Vec<Value> {

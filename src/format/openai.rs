@@ -92,8 +92,8 @@ impl Dialect for OpenAi {
         Ok(turn)
     }
 
-    fn message_of_calls(&self, calls: Vec<Value>) -> Value {
-        json!({"role": "assistant", "content": null, "tool_calls": calls})
+    fn holder_of_calls(&self) -> (Value, &'static str) {
+        (json!({"role": "assistant", "content": null, "tool_calls": []}), "/tool_calls")
     }
 
     fn write_turn(&self, turn: &Turn) -> Vec<Value> {

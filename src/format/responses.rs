@@ -117,8 +117,8 @@ impl Dialect for Responses {
         Ok(turn)
     }
 
-    fn message_of_calls(&self, calls: Vec<Value>) -> Value {
-        calls.into()
+    fn holder_of_calls(&self) -> (Value, &'static str) {
+        (json!([]), "")
     }
 
     fn write_turn(&self, turn: &Turn) -> Vec<Value> {

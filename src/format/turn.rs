@@ -187,10 +187,12 @@ pub fn data_url(base64: &str, mime_type: &str) -> String {
 
 /// A call's arguments for another provider, where unreadable ones must still be an object.
 pub fn args(call: &Call) -> Value {
-    call.args.clone().unwrap_or_default().into()
+    call.args.as_deref().cloned().unwrap_or_default().into()
 }
 
 /// An object without the members that have no value.
 pub fn object<const N: usize>(members: [(&str, Option<Value>); N]) -> Object {
-    members.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
+    let mut object = Object::with_capacity(members.iter().filter(|(_, value)| value.is_some()).count());
+    object.extend(members.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))));
+    object
 }

@@ -1,5 +1,7 @@
 //! Failed requests, as `application/problem+json`.
 
+use std::sync::Arc;
+
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -77,7 +79,11 @@ impl From<Answer> for Problem {
         let detail = failures.take(3).collect::<Vec<_>>().join("\n");
         let refusal =
             RefusalCode::ToolFailed.because(crate::text::excerpt(&detail, 2000)).about_batch(&answer.id);
-        Self { calls: Some(answer.calls), messages: Some(answer.messages), ..refusal.into() }
+        Self {
+            calls: Some(answer.calls),
+            messages: Some(answer.messages.into_iter().map(Arc::unwrap_or_clone).collect()),
+            ..refusal.into()
+        }
     }
 }
 

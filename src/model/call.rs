@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::json::Object;
@@ -9,7 +11,7 @@ pub struct Call {
     pub id: String,
     pub name: String,
     /// The arguments, or why they could not be read.
-    pub args: Result<Object, String>,
+    pub args: Result<Arc<Object>, String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<String>,
     /// Fields of the call that the provider wants back in its result.

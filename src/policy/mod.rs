@@ -33,7 +33,7 @@ use self::frame::{Frame, Root, Writes};
 use crate::json::Object;
 use crate::model::{Call, CallError, Content, Effect, ErrorCode, Outcome, Output, ToolSpec};
 use crate::schema::Arguments;
-use crate::telemetry;
+use crate::telemetry::{self, ToolMeter};
 use crate::tool::{Built, Reach};
 
 /// A tool, compiled and linked to the others that it names.
@@ -50,6 +50,7 @@ pub struct Tool {
     pub interceptors: Vec<Arc<Interceptor>>,
     pub on_error: OnError,
     pub gates: Gates,
+    pub meter: ToolMeter,
     /// Its own, and that of every tool that it may call.
     pub reach: Vec<Reach>,
     /// It, or a tool that it may call, has a rate limit or a cap, which running it twice would use up.
@@ -127,7 +128,7 @@ pub async fn run(
     let frame = Frame::top(batch, &root, tool, &identity, &writes);
     let mut repairs = call.repairs.clone();
 
-    let outcome = match root.approval.edited_args().map_or(call.args.as_ref(), Ok) {
+    let outcome = match root.approval.edited_args().map_or(call.args.as_deref(), Ok) {
         Ok(args) => tokio::select! {
             biased;
             outcome = invoke(frame, args.clone(), &mut repairs) => outcome,
@@ -142,7 +143,7 @@ pub async fn run(
             telemetry::call_finished(
                 batch.facts(),
                 &call.id,
-                Some(&tool.spec.name),
+                Some(&tool.meter),
                 0,
                 &outcome,
                 started.elapsed(),
@@ -179,7 +180,7 @@ fn invoke<'a>(frame: Frame<'a>, mut args: Object, repairs: &'a mut Vec<String>) 
         telemetry::call_finished(
             facts,
             frame.root.call_id,
-            Some(&tool.spec.name),
+            Some(&tool.meter),
             frame.depth,
             &outcome,
             started.elapsed(),

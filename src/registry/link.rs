@@ -8,6 +8,7 @@ use super::{Groups, Tools};
 use crate::model::{Effect, ToolSpec};
 use crate::policy::{Gates, Interceptor, Tool, Uses};
 use crate::setting::{Place, Problem, Problems};
+use crate::telemetry::ToolMeter;
 use crate::tool::Reach;
 
 /// Every name that a list of tools may hold.
@@ -100,6 +101,7 @@ impl Linker<'_> {
         let writes_to_store = uses.store || interceptors.iter().any(|interceptor| interceptor.uses.store);
         uses.store |= uses_store;
         Tool {
+            meter: ToolMeter::new(&name),
             gates: Gates::new(
                 &options,
                 self.previous.and_then(|tools| tools.get(&name)).map(|tool| &tool.gates),

@@ -6,14 +6,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+// Each call has a channel, and Tokio's starts with room for 32 events.
+use futures_channel::mpsc;
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::protocol::{self, FromWorker, Readings, ToWorker};
+use super::protocol::{self, Ending, FromWorker, Readings, ToWorker};
 use super::{Script, WORKER_COMMAND};
 use crate::setting::Size;
 
@@ -33,7 +35,7 @@ pub(super) enum Event {
         clock: Readings,
         body: Box<RawValue>,
     },
-    Done(Box<RawValue>),
+    Done(Ending, Box<RawValue>),
     /// The worker can no longer serve it, through no fault of its own.
     Evicted,
     /// The worker died, and this call may be the reason.
@@ -101,7 +103,7 @@ impl Workers {
         let alone =
             company == Company::None || (company == Company::RatherNone && self.count() < FEW_WORKERS);
         let call = self.next_call.fetch_add(1, Ordering::Relaxed);
-        let (sender, events) = mpsc::unbounded_channel();
+        let (sender, events) = mpsc::unbounded();
         loop {
             let (worker, is_new) = self.choose(alone)?;
             let mut state = worker.state.lock();
@@ -194,8 +196,11 @@ impl Worker {
             let crashed = reader.killed.run_until_cancelled(reader.read(stdout)).await == Some(true);
             reader.killed.cancel();
             for (_, call) in reader.state.lock().calls.drain() {
-                let _ =
-                    call.send(if crashed { Event::Crashed { out_of_memory: false } } else { Event::Evicted });
+                let _ = call.unbounded_send(if crashed {
+                    Event::Crashed { out_of_memory: false }
+                } else {
+                    Event::Evicted
+                });
             }
             let _ = child.kill().await;
         });
@@ -224,12 +229,12 @@ impl Worker {
                 FromWorker::Request { call, request, clock, body } => {
                     state.tell(call, Event::Request { request, clock, body });
                 }
-                FromWorker::Done { call, answer } => state.dismiss(call, Event::Done(answer)),
+                FromWorker::Done { call, ending, answer } => state.dismiss(call, Event::Done(ending, answer)),
                 FromWorker::Stalled { call } if state.calls.contains_key(&call) => {
                     state
                         .calls
                         .extract_if(|other, _| *other != call)
-                        .for_each(|(_, other)| drop(other.send(Event::Evicted)));
+                        .for_each(|(_, other)| drop(other.unbounded_send(Event::Evicted)));
                     state.owner = Some(call);
                     protocol::append(&mut state.outbox, &ToWorker::Reopen);
                     self.has_output.notify_one();
@@ -248,7 +253,7 @@ impl Worker {
 impl WorkerState {
     fn tell(&self, call: u64, event: Event) {
         if let Some(call) = self.calls.get(&call) {
-            let _ = call.send(event);
+            let _ = call.unbounded_send(event);
         }
     }
 

@@ -55,6 +55,15 @@ pub enum ToWorker<'a> {
     Reopen,
 }
 
+/// What a call's last answer is. runtime.js knows these by their numbers.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Ending {
+    Value,
+    /// The fields of `rt.result`.
+    Rich,
+    Error,
+}
+
 #[derive(Serialize, Deserialize)]
 pub enum FromWorker {
     Request {
@@ -65,6 +74,7 @@ pub enum FromWorker {
     },
     Done {
         call: u64,
+        ending: Ending,
         answer: Box<RawValue>,
     },
     /// This call has run for too long without a pause, and the worker has given up all others.

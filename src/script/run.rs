@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Script;
 use super::pool::{Company, Event, Seat, Workers};
-use super::protocol::{Readings, ToWorker};
+use super::protocol::{Ending, Readings, ToWorker};
 use crate::json::{self, Object};
 use crate::model::{CallError, ErrorCode, Facts, Host, Limits, StoreRequest};
 use crate::setting::Period;
@@ -78,12 +78,12 @@ impl Workers {
                     journal.bytes += answer.get().len();
                     journal.replies.push((request, answer));
                 }
-                event = seat.events.recv() => match event.unwrap_or(Event::Evicted) {
-                    Event::Done(answer) => {
+                event = seat.events.next() => match event.unwrap_or(Event::Evicted) {
+                    Event::Done(ending, answer) => {
                         // A write that was started and not awaited must still finish, and be accounted for.
                         returned.cancel();
                         while pending.next().await.is_some() {}
-                        return read_answer(&answer, run.facts);
+                        return read_answer(ending, &answer, run.facts);
                     }
                     Event::Request { request, .. } if request < journal.requests_seen => {}
                     Event::Request { request, clock, body } => {
@@ -100,7 +100,6 @@ impl Workers {
                         let company = if std::mem::replace(&mut was_evicted, true) { Company::RatherNone } else { Company::Any };
                         seat = self.start(script, Some(&input), &journal, company)?;
                     }
-                ,
                 },
             }
             if journal.bytes / 4 > self.memory().bytes() {
@@ -116,13 +115,12 @@ impl Workers {
                 let mut seat = self
                     .start(script, None, &Journal::default(), Company::Any)
                     .map_err(|error| error.message)?;
-                match seat.events.recv().await {
-                    Some(Event::Done(answer)) => {
-                        let answer = json::parse(answer.get().as_bytes()).unwrap_or_default();
-                        return answer["error"]["message"]
-                            .as_str()
-                            .map_or(Ok(()), |error| Err(error.to_owned()));
+                match seat.events.next().await {
+                    Some(Event::Done(Ending::Error, thrown)) => {
+                        let thrown = json::parse(thrown.get().as_bytes()).unwrap_or_default();
+                        return Err(json::as_text(&thrown["message"]).into_owned());
                     }
+                    Some(Event::Done(..)) => return Ok(()),
                     Some(Event::Evicted) => {}
                     _ => return Err("its worker stopped".to_owned()),
                 }
@@ -220,16 +218,16 @@ impl Run<'_> {
     }
 }
 
-fn read_answer(answer: &RawValue, facts: &Facts) -> Result<Returned, CallError> {
+fn read_answer(ending: Ending, answer: &RawValue, facts: &Facts) -> Result<Returned, CallError> {
     if answer.get().len() > facts.limits.result.bytes() {
         return Err(facts.limits.result_too_large());
     }
     let answer = json::parse(answer.get().as_bytes()).map_err(|error| {
         ErrorCode::InvalidOutput.error(format!("The script's result cannot be used: {error}."))
     })?;
-    match json::into_object(answer).into_iter().next() {
-        Some((kind, fields)) if kind == "rich" => Ok(Returned::Rich(json::into_object(fields))),
-        Some((kind, thrown)) if kind == "error" => Err(CallError::described_by(&thrown)),
-        returned => Ok(Returned::Value(returned.map(|(_, value)| value).unwrap_or_default())),
+    match ending {
+        Ending::Value => Ok(Returned::Value(answer)),
+        Ending::Rich => Ok(Returned::Rich(json::into_object(answer))),
+        Ending::Error => Err(CallError::described_by(&answer)),
     }
 }

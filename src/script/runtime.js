@@ -9,7 +9,7 @@
   const LONG_NUMBER = /\d{16}/;
   const keepExact = (_key, value, { source }) =>
     typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value;
-  const decode = (text) => (LONG_NUMBER.test(text) ? parse(text, keepExact) : parse(text));
+  const decode = (text, hasLongNumber = LONG_NUMBER.test(text)) => (hasLongNumber ? parse(text, keepExact) : parse(text));
   defineProperty(BigInt.prototype, "toJSON", {
     value() {
       const fits = this >= -(2n ** 63n) && this < 2n ** 64n;
@@ -130,10 +130,11 @@
   const builtins = lockDown([Result, Runtime, next]);
   const fixedGlobals = ownKeys(globalThis).length;
 
-  function finish(answer) {
+  const [VALUE, RICH, ERROR] = [0, 1, 2];
+  function finish(ending, answer) {
     calls.delete(current.id);
     current.finished = true;
-    host.finish(answer);
+    host.finish(ending, answer);
   }
 
   function describe(error) {
@@ -146,15 +147,15 @@
 
   function fail(error) {
     try {
-      finish(stringify({ error: describe(error) }));
+      finish(ERROR, stringify(describe(error)));
     } catch {
-      finish('{"error":{"message":"The script threw a value that cannot be shown."}}');
+      finish(ERROR, '{"message":"The script threw a value that cannot be shown."}');
     }
   }
 
   function succeed(value) {
     try {
-      finish(stringify(value instanceof Result ? { rich: value } : { value }));
+      finish(value instanceof Result ? RICH : VALUE, stringify(value) ?? "null");
     } catch (error) {
       fail(error);
     }
@@ -166,10 +167,10 @@
   }
 
   return {
-    start(id, script, input) {
+    start(id, script, input, hasLongNumber) {
       calls.set(id, (current = { id }));
-      if (input === undefined) return finish("{}");
-      const data = decode(input);
+      if (input === undefined) return finish(VALUE, "null");
+      const data = decode(input, hasLongNumber);
       const rt = new Runtime(data);
       freeze(script);
       (script.length === 3 ? script(data[0], next, rt) : script(data[0], rt)).then(succeed, fail);

@@ -13,11 +13,13 @@ use rquickjs::{Context, Ctx, Function, Object, Runtime};
 use serde_json::value::RawValue;
 
 use super::heap::Heap;
-use super::protocol::{self, FromWorker, Readings, ToWorker};
+use super::protocol::{self, Ending, FromWorker, Readings, ToWorker};
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(10);
 /// In processor time, or on a busy machine every slice would seem to stall, and each stall starts a process.
 const STALL_AFTER: Duration = Duration::from_millis(20);
+/// With this many bytes of answers the server can get on, while the worker does the rest.
+const WORTH_SENDING: usize = 1024;
 /// Half of what the main thread usually has.
 const STACK_SIZE: usize = 4 << 20;
 /// The context's own needs, which come on top of what a script may use.
@@ -197,9 +199,9 @@ impl<'js> Machine<'js> {
                 std::process::exit(0);
             }
             self.handle(serde_json::from_slice(&line)?);
-            if !input.buffer().contains(&b'\n') {
-                let mut shared = self.shared.0.lock();
-                shared.working = false;
+            let mut shared = self.shared.0.lock();
+            shared.working &= input.buffer().contains(&b'\n');
+            if !shared.working || shared.outbox.len() >= WORTH_SENDING {
                 shared.flush();
             }
         }
@@ -219,7 +221,12 @@ impl<'js> Machine<'js> {
                     .chances
                     .insert(call, Chance { random, to_replay, unreported: Vec::new(), requests: 0 });
                 self.slice(call, |machine| match machine.function(script) {
-                    Ok(function) => machine.entries.start.call((call, function, input.map(RawValue::get))),
+                    Ok(function) => machine.entries.start.call((
+                        call,
+                        function,
+                        input.map(RawValue::get),
+                        input.is_some_and(has_long_number),
+                    )),
                     Err(_) => machine.entries.syntax_error.call((call, machine.ctx.catch())),
                 });
             }
@@ -281,6 +288,11 @@ impl<'js> Machine<'js> {
     }
 }
 
+/// Whether JSON may hold an integer that a double would round. QuickJS takes far longer to tell.
+fn has_long_number(json: &RawValue) -> bool {
+    json.get().as_bytes().split(|byte| !byte.is_ascii_digit()).any(|digits| digits.len() >= 16)
+}
+
 /// All that the context can reach of the world.
 fn host_functions<'js>(
     ctx: &Ctx<'js>,
@@ -310,12 +322,13 @@ fn host_functions<'js>(
     host.set("request", Function::new(ctx.clone(), request)?)?;
 
     let (shared, calls) = handles();
-    let finish = move |answer: String| {
+    let finish = move |ending: usize, answer: String| {
+        let ending = [Ending::Value, Ending::Rich].get(ending).copied().unwrap_or(Ending::Error);
         let mut calls = calls.borrow_mut();
         let call = calls.current;
         calls.chances.remove(&call);
         let answer = RawValue::from_string(answer).unwrap_or_default();
-        protocol::append(&mut shared.0.lock().outbox, &FromWorker::Done { call, answer });
+        protocol::append(&mut shared.0.lock().outbox, &FromWorker::Done { call, ending, answer });
     };
     host.set("finish", Function::new(ctx.clone(), finish)?)?;
     Ok(host)

@@ -1,4 +1,4 @@
-//! All that differs between Postgres and SQLite.
+//! Connections and transactions, on Postgres or SQLite.
 
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -6,37 +6,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use sqlx::postgres::{PgConnectOptions, PgRow};
-use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteRow, SqliteSynchronous};
-use sqlx::{AssertSqlSafe, ConnectOptions, Postgres, Row as _, Sqlite, TypeInfo, ValueRef};
+use sqlx::postgres::PgConnectOptions;
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
+use sqlx::{AssertSqlSafe, ConnectOptions, Postgres, Sqlite};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use super::sql::{Cell, Param, Row, Sql};
+use super::dialect::{postgres_query, postgres_row, sqlite_query, sqlite_row};
+use super::sql::{Row, Sql};
 use super::{Result, StorageError};
 use crate::pool::{self, Pool, Pooled};
 
 /// How long a statement, or the wait for a connection, may take before storage counts as down.
-const PATIENCE: Duration = Duration::from_secs(10);
+pub const PATIENCE: Duration = Duration::from_secs(10);
 /// A page of rows ends early once it holds this much.
 const PAGE_BYTES: usize = 16 << 20;
 const STATEMENT_CACHE: usize = 256;
-
-/// The words that a statement may use, as Postgres and SQLite spell them.
-const WORDS: [(&str, &str, &str); 4] = [
-    (
-        "{now}",
-        "(date_part('epoch', clock_timestamp()) * 1000)::bigint",
-        "cast(unixepoch('subsec') * 1000 as integer)",
-    ),
-    // Fixed for the whole statement, so that an index can serve it.
-    ("{today}", "(date_part('epoch', now()) * 1000)::bigint", "cast(unixepoch('subsec') * 1000 as integer)"),
-    (
-        "{numbers in $1}",
-        "(select jsonb_array_elements_text($1::jsonb)::bigint)",
-        "(select value from json_each($1))",
-    ),
-    ("{skip locked}", "for update skip locked", ""),
-];
 
 pub enum Database {
     Postgres {
@@ -95,6 +79,14 @@ impl Database {
         match self {
             Self::Postgres { pool, .. } => pool.usage(),
             Self::Sqlite { pool, .. } => pool.usage(),
+        }
+    }
+
+    /// How many groups of writes are worth having under way at once.
+    pub fn writers(&self) -> usize {
+        match self {
+            Self::Postgres { .. } => 4,
+            Self::Sqlite { .. } => 1,
         }
     }
 
@@ -246,23 +238,27 @@ impl Transaction {
 macro_rules! on_either {
     ($connection:expr, $sql:expr, |$query:ident, $executor:ident, $read:ident| $body:expr) => {
         match $connection {
-            Connection::Postgres(pooled) => on_either!(@on pooled, $sql, true, postgres_row, $query, $executor, $read, $body),
-            Connection::Sqlite(pooled) => on_either!(@on pooled, $sql, false, sqlite_row, $query, $executor, $read, $body),
+            Connection::Postgres(pooled) => {
+                let ($query, $executor, $read) = (postgres_query($sql), &mut **pooled, postgres_row);
+                $body
+            }
+            Connection::Sqlite(pooled) => {
+                let ($query, $executor, $read) = (sqlite_query($sql), &mut **pooled, sqlite_row);
+                $body
+            }
         }
     };
-    (@on $pooled:ident, $sql:expr, $is_postgres:expr, $reader:ident, $query:ident, $executor:ident, $read:ident, $body:expr) => {{
-        let unbound = sqlx::query(AssertSqlSafe(in_dialect(&$sql.text, $is_postgres)));
-        let $query = $sql.params.iter().fold(unbound, |query, param| match *param {
-            Param::Int(number) => query.bind(number),
-            Param::Bytes(bytes) => query.bind(bytes),
-            Param::Text(text) => query.bind(text),
-        });
-        let ($executor, $read) = (&mut **$pooled, $reader);
-        $body
-    }};
 }
 
 impl Connection {
+    /// SQLite prepares a statement for each number of rows, so this bounds how many it keeps.
+    pub fn rows_per_statement(&self) -> usize {
+        match self {
+            Self::Postgres(_) => 1024,
+            Self::Sqlite(_) => 48,
+        }
+    }
+
     fn release(self) {
         match self {
             Self::Postgres(pooled) => pooled.release(),
@@ -318,37 +314,4 @@ impl Connection {
         })
         .await
     }
-}
-
-fn in_dialect(text: &str, is_postgres: bool) -> String {
-    let used = WORDS.iter().filter(|(word, ..)| text.contains(word));
-    let text = used.fold(text.to_owned(), |text, (word, postgres, sqlite)| {
-        text.replace(word, if is_postgres { postgres } else { sqlite })
-    });
-    // To SQLite `$1` is a name, which it looks up by walking all the others.
-    if is_postgres { text } else { text.replace('$', "?") }
-}
-
-fn postgres_row(row: &PgRow) -> Result<Row> {
-    let cell = |index| {
-        let value = row.try_get_raw(index)?;
-        Ok(match value.type_info().name() {
-            _ if value.is_null() => Cell::Null,
-            "INT8" | "INT4" => Cell::Int(row.try_get_unchecked(index)?),
-            _ => Cell::Bytes(row.try_get_unchecked(index)?),
-        })
-    };
-    (0..row.len()).map(cell).collect::<Result<_>>().map(Row::new)
-}
-
-fn sqlite_row(row: &SqliteRow) -> Result<Row> {
-    let cell = |index| {
-        let value = row.try_get_raw(index)?;
-        Ok(match value.type_info().name() {
-            _ if value.is_null() => Cell::Null,
-            "INTEGER" => Cell::Int(row.try_get_unchecked(index)?),
-            _ => Cell::Bytes(row.try_get_unchecked(index)?),
-        })
-    };
-    (0..row.len()).map(cell).collect::<Result<_>>().map(Row::new)
 }

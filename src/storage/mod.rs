@@ -2,11 +2,13 @@
 
 mod batches;
 mod database;
+mod dialect;
 mod items;
 mod leases;
 mod migrate;
 mod once;
 pub mod payload;
+mod queue;
 mod sql;
 mod threads;
 mod tools;
@@ -57,6 +59,9 @@ impl Default for StorageSettings {
 pub enum StorageError {
     #[error(transparent)]
     Database(#[from] sqlx::Error),
+    /// The failure of a statement that served several callers.
+    #[error(transparent)]
+    Shared(Arc<Self>),
     #[error("the database did not answer in time")]
     TimedOut,
     #[error("the database did not say whether a commit succeeded")]
@@ -87,6 +92,7 @@ pub struct Storage {
     settings: StorageSettings,
     database: Arc<Database>,
     file: Option<PathBuf>,
+    reader: threads::Reader,
     writer: write::Writer,
     leases: Arc<leases::Leases>,
 }
@@ -100,8 +106,8 @@ impl Storage {
         let database = open(settings.max_connections)?;
         // Renewals have a connection of their own, so that load cannot make a live replica look dead.
         let leases = leases::Leases::start(open(1)?, settings.lease.0);
-        let writer = write::Writer::start(&database);
-        Ok(Self { settings: settings.value.clone(), database, file, writer, leases })
+        let (reader, writer) = (threads::reader(Arc::clone(&database)), write::writer(Arc::clone(&database)));
+        Ok(Self { settings: settings.value.clone(), database, file, reader, writer, leases })
     }
 
     pub fn settings(&self) -> &StorageSettings {

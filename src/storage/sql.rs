@@ -11,6 +11,8 @@ use crate::model::Key;
 pub struct Sql<'a> {
     pub text: Cow<'static, str>,
     pub params: Vec<Param<'a>>,
+    /// Where the values are a table, row by row: how many columns it has.
+    pub width: Option<usize>,
 }
 
 /// A null has a type too, because Postgres fixes a parameter's type when a statement is first prepared.
@@ -23,7 +25,15 @@ pub enum Param<'a> {
 
 impl<'a> Sql<'a> {
     pub fn new(text: impl Into<Cow<'static, str>>) -> Self {
-        Self { text: text.into(), params: Vec::new() }
+        Self { text: text.into(), params: Vec::new(), width: None }
+    }
+
+    /// A statement whose only values are these rows, of which there is at least one. `{rows}` is a query that gives them.
+    pub fn with_rows<const N: usize>(
+        text: impl Into<Cow<'static, str>>,
+        rows: impl IntoIterator<Item = [Param<'a>; N]>,
+    ) -> Self {
+        Self { text: text.into(), params: rows.into_iter().flatten().collect(), width: Some(N) }
     }
 
     pub fn bind(mut self, value: impl Into<Param<'a>>) -> Self {

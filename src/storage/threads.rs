@@ -1,5 +1,9 @@
+use std::sync::Arc;
+
+use super::database::Database;
+use super::queue::{Group, Queue};
 use super::sql::{Row, Sql};
-use super::{Fence, Result, Storage};
+use super::{Fence, Result, Storage, StorageError};
 use crate::model::Key;
 
 pub struct ThreadRow {
@@ -43,8 +47,7 @@ pub struct VersionRow {
     pub created_at: i64,
 }
 
-const SELECT_THREADS: &str =
-    "select id, fence, version, open_batch, head, state, created_at, updated_at from toolyard_threads";
+const THREAD_COLUMNS: &str = "id, fence, version, open_batch, head, state, created_at, updated_at";
 const SELECT_MESSAGES: &str = "select position, id, payload from toolyard_messages where thread = $1";
 
 fn thread_row(row: &mut Row) -> Result<ThreadRow> {
@@ -64,16 +67,45 @@ fn message_row(row: &mut Row) -> Result<MessageRow> {
     Ok(MessageRow { position: row.take()?, id: row.take()?, payload: row.take()? })
 }
 
+pub(super) type Reader = Queue<Key, Result<Option<ThreadRow>>>;
+
+pub(super) fn reader(database: Arc<Database>) -> Reader {
+    const LANES: usize = 4;
+    Queue::start(LANES, move |group| read_together(Arc::clone(&database), group))
+}
+
+async fn read_together(database: Arc<Database>, group: Group<Key, Result<Option<ThreadRow>>>) {
+    let sql = Sql::with_rows(
+        format!(
+            "with given (number, wanted) as ({{rows}}) select number, {THREAD_COLUMNS} from {{given threads}}"
+        ),
+        group.iter().enumerate().map(|(number, (key, _))| [number.into(), key.into()]),
+    );
+    let mut found: Vec<_> = group.iter().map(|_| Ok(None)).collect();
+    let read = database.fetch(&sql).await.and_then(|rows| {
+        rows.into_iter().try_for_each(|mut row| {
+            let number = row.take::<u64>()? as usize;
+            found[number] = thread_row(&mut row).map(Some);
+            Ok(())
+        })
+    });
+    let read = read.map_err(Arc::new);
+    for ((_, waiter), row) in group.into_iter().zip(found) {
+        let _ = waiter.send(read.clone().map_err(StorageError::Shared).and(row));
+    }
+}
+
 impl Storage {
     pub async fn thread(&self, key: &Key) -> Result<Option<ThreadRow>> {
-        self.database.fetch_one(&Sql::new(SELECT_THREADS).then(" where key = $1").bind(key), thread_row).await
+        self.reader.ask(*key).await?
     }
 
     /// A page of a space's threads, in the order of their ids.
     pub async fn threads(&self, space: &Key, after: &str, limit: usize) -> Result<(Vec<ThreadRow>, bool)> {
-        let sql = Sql::new(SELECT_THREADS).then(
-            " where space = $1 and id > $2 and (head is not null or open_batch is not null) order by id",
-        );
+        let sql = Sql::new(format!(
+            "select {THREAD_COLUMNS} from toolyard_threads
+             where space = $1 and id > $2 and (head is not null or open_batch is not null) order by id"
+        ));
         self.database.page(sql.bind(space).bind(after.as_bytes()), limit, thread_row).await
     }
 

@@ -11,6 +11,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
 use super::TelemetrySettings;
+use super::json_lines::JsonLines;
 
 const GATHER_FOR: Duration = Duration::from_millis(10);
 /// If whoever reads the log falls this far behind, lines are dropped and counted. Requests never wait.
@@ -26,19 +27,23 @@ pub enum LogFormat {
     Text,
 }
 
+fn gather(line: &[u8]) {
+    let mut pending = PENDING.lock();
+    if pending.is_empty() {
+        HAS_LINES.notify_one();
+    }
+    if pending.len() < MAX_PENDING {
+        pending.extend_from_slice(line);
+    } else {
+        metrics::counter!("toolyard_log_lines_dropped_total").increment(1);
+    }
+}
+
 struct Gatherer;
 
 impl Write for Gatherer {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let mut pending = PENDING.lock();
-        if pending.is_empty() {
-            HAS_LINES.notify_one();
-        }
-        if pending.len() < MAX_PENDING {
-            pending.extend_from_slice(line);
-        } else {
-            metrics::counter!("toolyard_log_lines_dropped_total").increment(1);
-        }
+        gather(line);
         Ok(line.len())
     }
 
@@ -64,14 +69,13 @@ pub fn start_logs(settings: &TelemetrySettings, default_level: &str) -> Result<(
         filter.parse().map_err(|error| format!("the log filter `{wanted}` is not valid: {error}"))?;
 
     let is_terminal = io::stderr().is_terminal();
-    let lines = tracing_subscriber::fmt::layer().with_writer(|| Gatherer).with_ansi(is_terminal);
     let subscriber = tracing_subscriber::registry().with(filter);
     let started =
         match settings.log_format.unwrap_or(if is_terminal { LogFormat::Text } else { LogFormat::Json }) {
-            LogFormat::Json => subscriber
-                .with(lines.json().flatten_event(true).with_current_span(false).with_span_list(false))
+            LogFormat::Json => subscriber.with(JsonLines(gather)).try_init(),
+            LogFormat::Text => subscriber
+                .with(tracing_subscriber::fmt::layer().with_writer(|| Gatherer).with_ansi(is_terminal))
                 .try_init(),
-            LogFormat::Text => subscriber.with(lines).try_init(),
         };
     std::thread::spawn(|| {
         loop {

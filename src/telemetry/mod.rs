@@ -1,8 +1,10 @@
 //! Logs, the audit line, metrics and traces. None of them ever holds arguments, results or context.
 
+mod json_lines;
 mod logs;
 mod traces;
 
+use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
 use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusHandle};
@@ -51,17 +53,42 @@ pub struct Subject<'a> {
     pub decision: Option<&'a str>,
 }
 
+/// A tool's name and its busiest series, each of which is looked up when it gets its first value.
+pub struct ToolMeter {
+    name: String,
+    durations: OnceLock<metrics::Histogram>,
+    successes: OnceLock<metrics::Counter>,
+}
+
+impl ToolMeter {
+    pub fn new(name: &str) -> Self {
+        Self { name: name.to_owned(), durations: OnceLock::new(), successes: OnceLock::new() }
+    }
+
+    fn record(&self, outcome: &'static str, took: Duration) {
+        let durations = || metrics::histogram!("toolyard_call_duration_seconds", "tool" => self.name.clone());
+        let calls =
+            || metrics::counter!("toolyard_calls_total", "tool" => self.name.clone(), "outcome" => outcome);
+        self.durations.get_or_init(durations).record(took);
+        match outcome {
+            "success" => self.successes.get_or_init(calls).increment(1),
+            _ => calls().increment(1),
+        }
+    }
+}
+
 /// Writes a call's audit line and counts it. `tool` is `None` for a name that the model made up.
 pub fn call_finished(
     facts: &Facts,
     call_id: &str,
-    tool: Option<&str>,
+    tool: Option<&ToolMeter>,
     depth: usize,
     outcome: &Outcome,
     took: Duration,
 ) {
     let outcome = outcome.as_ref().map_or_else(|error| error.code.as_str(), |_| "success");
-    let tool = tool.unwrap_or("(unknown)");
+    static UNKNOWN: LazyLock<ToolMeter> = LazyLock::new(|| ToolMeter::new("(unknown)"));
+    let tool = tool.unwrap_or(&UNKNOWN);
     tracing::info!(
         target: "toolyard::audit",
         request_id = facts.request_id,
@@ -71,13 +98,11 @@ pub fn call_finished(
         user = facts.caller.space.user,
         thread = facts.thread_id,
         call = &*crate::text::excerpt(call_id, 100),
-        tool,
+        tool = tool.name,
         depth,
         outcome,
         duration_us = took.as_micros() as u64,
         "call",
     );
-    let tool = metrics::SharedString::from(tool.to_owned());
-    metrics::histogram!("toolyard_call_duration_seconds", "tool" => tool.clone()).record(took);
-    metrics::counter!("toolyard_calls_total", "tool" => tool, "outcome" => outcome).increment(1);
+    tool.record(outcome, took);
 }

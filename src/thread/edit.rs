@@ -1,5 +1,7 @@
 //! A change to a thread, built up in memory and then written at once.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -97,7 +99,7 @@ impl Edit {
         Stored { id: message.turn.id, ..self.next(message.format, message.raw) }
     }
 
-    fn next(&mut self, format: Format, message: Value) -> Stored {
+    fn next(&mut self, format: Format, message: Arc<Value>) -> Stored {
         let position = self.head.next_position;
         self.head.next_position += 1;
         Stored {
@@ -111,7 +113,7 @@ impl Edit {
     }
 
     /// Adds a message of results. Together, a batch's answer every open call.
-    pub fn append_results(&mut self, format: Format, message: Value, artifacts: Object) {
+    pub fn append_results(&mut self, format: Format, message: Arc<Value>, artifacts: Object) {
         let stored = Stored { artifacts, ..self.next(format, message) };
         self.added.push(stored);
         self.head.tail.calls.clear();

@@ -1,5 +1,7 @@
 //! Stored messages, and the rule that keeps a transcript one that a provider accepts.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -15,7 +17,7 @@ use crate::storage::{self, MessageRow, Storage, StorageError, payload};
 pub struct Stored {
     pub position: u64,
     pub format: Format,
-    pub message: Value,
+    pub message: Arc<Value>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -35,11 +37,11 @@ impl Stored {
 
     /// As entries of a conversation. A Responses turn is stored as one list, and is several.
     pub fn entries(&self) -> &[Value] {
-        self.message.as_array().map_or(std::slice::from_ref(&self.message), Vec::as_slice)
+        self.message.as_array().map_or(std::slice::from_ref(&*self.message), Vec::as_slice)
     }
 
     pub fn read(&self) -> storage::Result<Message> {
-        Message::read_as(self.format, self.message.clone()).map_err(StorageError::Unreadable)
+        Message::read_as(self.format, Arc::clone(&self.message)).map_err(StorageError::Unreadable)
     }
 
     pub fn from_row(row: &MessageRow) -> storage::Result<Self> {

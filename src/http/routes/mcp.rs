@@ -36,7 +36,7 @@ async fn serve(
         context: run.context,
         thread: run.thread,
     };
-    let mut request = axum::http::Request::new(body.bytes.into());
+    let mut request = axum::http::Request::new(body.bytes);
     (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (Method::POST, uri, headers);
     Ok(service.mcp.handle(client, request).await)
 }

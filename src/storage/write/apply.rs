@@ -8,9 +8,6 @@ use crate::storage::Result;
 use crate::storage::database::{Connection, Transaction};
 use crate::storage::sql::{Param, Sql};
 
-/// Bounds how many shapes of statement each connection has to keep prepared.
-const ROWS_PER_STATEMENT: usize = 48;
-
 /// Commits every write, or else none and gives the indexes of those that were stale.
 pub async fn all_or_none(mut transaction: Transaction, writes: &[&Write]) -> Result<Vec<usize>> {
     let connection = &mut transaction.connection;
@@ -55,18 +52,16 @@ async fn write_threads(connection: &mut Connection, writes: &[&Write]) -> Result
             thread.at.into(),
         ]
     });
-    let upsert = Sql::new(
+    let upsert = Sql::with_rows(
         "insert into toolyard_threads as t
-         (key, space, id, fence, expected_fence, version, open_batch, head, state, created_at, updated_at) values",
-    )
-    .rows("(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
-    .then(
-        " on conflict (key) do update set
-            fence = excluded.fence, version = excluded.version, open_batch = excluded.open_batch,
-            head = coalesce(excluded.head, t.head), state = coalesce(excluded.state, t.state),
-            updated_at = excluded.updated_at
-          where t.fence = excluded.expected_fence
-          returning key, expected_fence",
+           (key, space, id, fence, expected_fence, version, open_batch, head, state, created_at, updated_at) {rows}
+         on conflict (key) do update set
+           fence = excluded.fence, version = excluded.version, open_batch = excluded.open_batch,
+           head = coalesce(excluded.head, t.head), state = coalesce(excluded.state, t.state),
+           updated_at = excluded.updated_at
+         where t.fence = excluded.expected_fence
+         returning key, expected_fence",
+        rows,
     );
     let mut written = HashSet::new();
     for mut row in connection.fetch(&upsert).await? {
@@ -125,12 +120,12 @@ async fn write_batches(connection: &mut Connection, writes: &[&Write]) -> Result
             stale.push(index);
         }
     }
-    for step in steps {
-        let upsert = Sql::new("insert into toolyard_steps (batch, position, payload) values")
-            .rows("(?, ?, ?)", [step])
-            .then(" on conflict (batch, position) do update set payload = excluded.payload");
-        connection.execute(&upsert).await?;
+    if !stale.is_empty() {
+        return Ok(stale);
     }
+    let upsert = "insert into toolyard_steps (batch, position, payload) {rows}
+                  on conflict (batch, position) do update set payload = excluded.payload";
+    insert_all(connection, upsert, &steps).await?;
     for id in finished {
         connection.execute(&Sql::new("delete from toolyard_steps where batch = $1").bind(id)).await?;
     }
@@ -149,12 +144,15 @@ async fn write_batches(connection: &mut Connection, writes: &[&Write]) -> Result
                 (&new.answer).into(),
             ]
         });
-        let insert = Sql::new(
-            "insert into toolyard_batches
-             (id, space, thread, idempotency_key, fingerprint, fence, status, due_at, cancel_requested, plan, answer) values",
-        )
-        .rows("(?, ?, ?, ?, ?, ?, ?, {now} + ?, 0, ?, ?)", rows)
-        .then(" on conflict do nothing returning id");
+        // Without the `where`, SQLite would read `on` as part of a join.
+        let insert = Sql::with_rows(
+            "with given (id, space, thread, key, fingerprint, fence, status, due_in, plan, answer) as ({rows})
+             insert into toolyard_batches
+               (id, space, thread, idempotency_key, fingerprint, fence, status, due_at, cancel_requested, plan, answer)
+             select id, space, thread, key, fingerprint, fence, status, {now} + due_in, 0, plan, answer from given
+             where true on conflict do nothing returning id",
+            rows,
+        );
         let written: HashSet<String> =
             connection.fetch(&insert).await?.iter_mut().map(|row| row.take()).collect::<Result<_>>()?;
         stale.extend(inserts.iter().filter(|(_, id, ..)| !written.contains(*id)).map(|(index, ..)| *index));
@@ -182,13 +180,23 @@ async fn write_transcripts(connection: &mut Connection, threads: &[&ThreadWrite]
                 .map(|payload| [key, thread.version.into(), payload.into(), thread.at.into()]),
         );
     }
-    for rows in messages.chunks(ROWS_PER_STATEMENT) {
-        let insert = Sql::new("insert into toolyard_messages (thread, position, id, payload) values");
-        connection.execute(&insert.rows("(?, ?, ?, ?)", rows.iter().copied())).await?;
-    }
-    if !versions.is_empty() {
-        let insert = Sql::new("insert into toolyard_versions (thread, version, payload, created_at) values");
-        connection.execute(&insert.rows("(?, ?, ?, ?)", versions)).await?;
+    insert_all(connection, "insert into toolyard_messages (thread, position, id, payload) {rows}", &messages)
+        .await?;
+    insert_all(
+        connection,
+        "insert into toolyard_versions (thread, version, payload, created_at) {rows}",
+        &versions,
+    )
+    .await
+}
+
+async fn insert_all<const N: usize>(
+    connection: &mut Connection,
+    insert: &'static str,
+    rows: &[[Param<'_>; N]],
+) -> Result<()> {
+    for rows in rows.chunks(connection.rows_per_statement()) {
+        connection.execute(&Sql::with_rows(insert, rows.iter().copied())).await?;
     }
     Ok(())
 }

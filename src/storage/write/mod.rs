@@ -7,14 +7,11 @@ mod apply;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Mutex, mpsc, oneshot};
-
 use super::database::Database;
+use super::queue::{Group, Queue};
 use super::{BatchStatus, MessageRow, Result, Storage, StorageError};
 use crate::model::Key;
 
-const GROUP_SIZE: usize = 32;
-const QUEUE_LENGTH: usize = 4096;
 /// A group does not wait long for one row's lock: its writes then go on one by one.
 const GROUP_LOCK_WAIT: Duration = Duration::from_millis(200);
 const PAUSES_BETWEEN_ATTEMPTS: [Duration; 3] =
@@ -91,7 +88,7 @@ pub struct NewBatch {
     pub answer: Vec<u8>,
 }
 
-enum Verdict {
+pub(super) enum Verdict {
     Applied,
     Stale,
     /// The group failed, perhaps over another of its writes.
@@ -100,47 +97,26 @@ enum Verdict {
     },
 }
 
-type Queued = (Arc<Write>, oneshot::Sender<Verdict>);
+pub(super) type Writer = Queue<Arc<Write>, Verdict>;
 
-pub(super) struct Writer(mpsc::Sender<Queued>);
-
-impl Writer {
-    pub fn start(database: &Arc<Database>) -> Self {
-        let (sender, receiver) = mpsc::channel(QUEUE_LENGTH);
-        let receiver = Arc::new(Mutex::new(receiver));
-        // On Postgres a second group is prepared while the first waits for its fsync.
-        let committers = if matches!(**database, Database::Postgres { .. }) { 2 } else { 1 };
-        for _ in 0..committers {
-            tokio::spawn(commit_groups(Arc::clone(database), Arc::clone(&receiver)));
-        }
-        Self(sender)
-    }
+pub(super) fn writer(database: Arc<Database>) -> Writer {
+    Queue::start(database.writers(), move |group| commit(Arc::clone(&database), group))
 }
 
-async fn commit_groups(database: Arc<Database>, queue: Arc<Mutex<mpsc::Receiver<Queued>>>) {
-    loop {
-        let mut group = Vec::new();
-        if queue.lock().await.recv_many(&mut group, GROUP_SIZE).await == 0 {
-            return;
-        }
-        while !group.is_empty() {
-            let writes: Vec<_> = group.iter().map(|(write, _)| &**write).collect();
-            let attempt =
-                async { apply::all_or_none(database.begin(GROUP_LOCK_WAIT).await?, &writes).await }.await;
-            let verdict = |index| match &attempt {
-                Ok(stale) if stale.is_empty() => Some(Verdict::Applied),
-                Ok(stale) => stale.contains(&index).then_some(Verdict::Stale),
-                Err(error) => Some(Verdict::TryAlone { in_doubt: matches!(error, StorageError::InDoubt) }),
-            };
-            for (index, (write, waiter)) in std::mem::take(&mut group).into_iter().enumerate() {
-                match verdict(index) {
-                    Some(verdict) => drop(waiter.send(verdict)),
-                    None => group.push((write, waiter)),
-                }
-            }
-            // Behind a database that hangs, each group would wait out its own timeout in turn.
-            if let (Err(StorageError::TimedOut), Ok(mut queue)) = (&attempt, queue.try_lock()) {
-                std::iter::from_fn(|| queue.try_recv().ok()).for_each(drop);
+async fn commit(database: Arc<Database>, mut group: Group<Arc<Write>, Verdict>) {
+    while !group.is_empty() {
+        let writes: Vec<_> = group.iter().map(|(write, _)| &**write).collect();
+        let attempt =
+            async { apply::all_or_none(database.begin(GROUP_LOCK_WAIT).await?, &writes).await }.await;
+        let verdict = |index| match &attempt {
+            Ok(stale) if stale.is_empty() => Some(Verdict::Applied),
+            Ok(stale) => stale.contains(&index).then_some(Verdict::Stale),
+            Err(error) => Some(Verdict::TryAlone { in_doubt: matches!(error, StorageError::InDoubt) }),
+        };
+        for (index, (write, waiter)) in std::mem::take(&mut group).into_iter().enumerate() {
+            match verdict(index) {
+                Some(verdict) => drop(waiter.send(verdict)),
+                None => group.push((write, waiter)),
             }
         }
     }
@@ -150,9 +126,7 @@ impl Storage {
     /// Applies a write durably. `false` means that a fence was stale or a key taken, and nothing changed.
     pub async fn write(&self, write: Write) -> Result<bool> {
         let write = Arc::new(write);
-        let (waiter, verdict) = oneshot::channel();
-        self.writer.0.send((Arc::clone(&write), waiter)).await.map_err(|_| StorageError::TimedOut)?;
-        match verdict.await.map_err(|_| StorageError::TimedOut)? {
+        match self.writer.ask(Arc::clone(&write)).await? {
             Verdict::Applied => Ok(true),
             Verdict::Stale => Ok(false),
             Verdict::TryAlone { in_doubt } => Box::pin(self.write_alone(&write, in_doubt)).await,

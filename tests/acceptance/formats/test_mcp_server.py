@@ -250,3 +250,37 @@ def test_over_stdio_the_output_is_only_protocol_and_the_end_of_input_ends_the_pr
         assert [json.loads(process.stdout.readline())["id"] for _ in range(2)] == [1, 2]
         assert process.communicate(timeout=60)[0] == ""
     assert process.returncode == 0
+
+
+META = {
+    "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+    "io.modelcontextprotocol/clientCapabilities": {},
+}
+PLAIN_CALLS = [
+    ("add", {"a": 2, "b": 3}, {}),
+    ("add", {"a": "two"}, {}),
+    ("add", None, {}),
+    ("add", [2, 3], {}),
+    *[(name, {}, {}) for name in ("price", "primes", "refund", "secret", "whoami", "nothing")],
+    ("price", {}, {"Mcp-Name": "primes"}),
+    ("price", {}, {"Mcp-Method": "tools/list"}),
+    ("price", {}, {"MCP-Protocol-Version": "2026-07-28"}),
+    ("price", {}, {"MCP-Protocol-Version": "2025-06-18"}),
+    ("price", {}, {"MCP-Protocol-Version": "1999-01-01"}),
+    ("price", {}, {"Content-Type": "text/plain"}),
+]
+
+
+@pytest.mark.parametrize("revision", MODES.values())
+@pytest.mark.parametrize(("name", "arguments", "changed"), PLAIN_CALLS)
+def test_the_shortcut_for_plain_calls_answers_as_the_full_protocol_does(server, revision, name, arguments, changed):
+    meta = {"_meta": META} if revision == "2026-07-28" else {}
+    request = rpc("tools/call", name=name, arguments=arguments, **meta)
+    headers = {"MCP-Protocol-Version": revision, "Mcp-Method": "tools/call", "Mcp-Name": name} | changed
+
+    def answer(accept):
+        response = server.http.post("/mcp", json=request, headers=headers | {"Accept": accept})
+        return response.status_code, response.headers.get("content-type"), response.text
+
+    # The shortcut takes only the usual order.
+    assert answer("application/json, text/event-stream") == answer("text/event-stream, application/json")

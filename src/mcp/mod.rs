@@ -1,17 +1,20 @@
 //! The MCP door to the engine. It keeps no session, so any replica can answer any request.
 
+mod http;
+
 use std::sync::Arc;
 
+use futures_util::future::OptionFuture;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ProgressNotificationParam, ProgressToken, ServerCapabilities, ServerConfig, Tool,
 };
 use rmcp::service::RequestContext;
-use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
-use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, Peer, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
+
+pub use http::HttpEndpoint;
 
 use crate::engine::{BatchRequest, CallReport, Engine, Event, Origin, Submission};
 use crate::json::{self, Object};
@@ -33,35 +36,6 @@ struct Server {
     engine: Arc<Engine>,
     /// Over standard input there is one. Over HTTP each request brings its own.
     client: Option<Client>,
-}
-
-pub struct HttpEndpoint(StreamableHttpService<Server, NeverSessionManager>);
-
-impl HttpEndpoint {
-    pub fn new(engine: &Arc<Engine>) -> Self {
-        // The REST door has already checked the host, the origin and the body's size.
-        let config = StreamableHttpServerConfig::default()
-            .with_legacy_session_mode(false)
-            .with_json_response(true)
-            .with_max_request_body_bytes(usize::MAX)
-            .disable_allowed_hosts()
-            .disable_allowed_origins();
-        let engine = Arc::clone(engine);
-        Self(StreamableHttpService::new(
-            move || Ok(Server { engine: Arc::clone(&engine), client: None }),
-            Arc::default(),
-            config,
-        ))
-    }
-
-    pub async fn handle(
-        &self,
-        client: Client,
-        mut request: axum::extract::Request,
-    ) -> axum::response::Response {
-        request.extensions_mut().insert(client);
-        self.0.handle(request).await.map(axum::body::Body::new)
-    }
 }
 
 /// Serves one client on standard input and output, until it closes them.
@@ -97,8 +71,7 @@ impl ServerHandler for Server {
     fn get_tool(&self, name: &str) -> Option<Tool> {
         let registry = self.engine.registry();
         let spec = &registry.tools.get(name)?.spec;
-        let mut parameters = spec.input_schema["properties"].as_object()?.values();
-        parameters.any(|schema| schema.get("x-mcp-header").is_some()).then(|| describe(spec))?
+        has_header_parameters(spec).then(|| describe(spec))?
     }
 
     async fn list_tools(
@@ -121,32 +94,44 @@ impl ServerHandler for Server {
         params: CallToolRequestParams,
         mut context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let Client { principal, mut origin, toolset, context: caller_context, thread } =
-            self.client(&mut context)?;
-        let catalog = Catalog::for_names(&self.engine.registry(), &principal, &[&params.name]).await;
-        let output_schema = catalog.get(&params.name).and_then(|tool| tool.spec.output_schema.as_ref());
+        let mut client = self.client(&mut context)?;
         let progress = context.meta.get_progress_token().map(|token| {
             let (sender, events) = mpsc::channel(2048);
-            origin.events = Some(sender);
+            client.origin.events = Some(sender);
             relay_progress(events, token, &context.peer)
         });
-        let request = BatchRequest {
-            toolset,
-            context: caller_context,
-            ..BatchRequest::one_call(&params.name, params.arguments.into())
-        };
-        let submission =
-            Submission { scope: thread, can_ask: false, ..Submission::new(principal, request, origin) };
-        let (answered, _) =
-            tokio::join!(self.engine.execute(submission), futures_util::future::OptionFuture::from(progress));
-
-        let mut answer = answered.and_then(|answered| Ok(answered.into_answer()?)).map_err(refused)?;
-        let (report, content) = answer.take_only_call().ok_or_else(|| refused(Refusal::internal()))?;
-        match report.error.as_ref().filter(|error| error.code == ErrorCode::UnknownTool) {
-            Some(error) => Err(ErrorData::invalid_params(error.message.clone(), None)),
-            None => Ok(result(report, &content, output_schema).into()),
-        }
+        let call = call(&self.engine, client, &params.name, params.arguments);
+        tokio::join!(call, OptionFuture::from(progress)).0.map(Into::into)
     }
+}
+
+async fn call(
+    engine: &Arc<Engine>,
+    client: Client,
+    name: &str,
+    arguments: Option<Object>,
+) -> Result<CallToolResult, ErrorData> {
+    let Client { principal, origin, toolset, context, thread } = client;
+    let catalog = Catalog::for_names(&engine.registry(), &principal, &[name]).await;
+    let output_schema = catalog.get(name).and_then(|tool| tool.spec.output_schema.as_ref());
+    let request = BatchRequest { toolset, context, ..BatchRequest::one_call(name, arguments.into()) };
+    let submission =
+        Submission { scope: thread, can_ask: false, ..Submission::new(principal, request, origin) };
+    let answered = engine.execute(submission).await;
+
+    let mut answer = answered.and_then(|answered| Ok(answered.into_answer()?)).map_err(refused)?;
+    let (report, content) = answer.take_only_call().ok_or_else(|| refused(Refusal::internal()))?;
+    match report.error.as_ref().filter(|error| error.code == ErrorCode::UnknownTool) {
+        Some(error) => Err(ErrorData::invalid_params(error.message.clone(), None)),
+        None => Ok(result(report, &content, output_schema)),
+    }
+}
+
+/// Whether a call must repeat some of its arguments in `Mcp-Param-*` headers.
+fn has_header_parameters(spec: &ToolSpec) -> bool {
+    let parameters = spec.input_schema["properties"].as_object();
+    parameters
+        .is_some_and(|parameters| parameters.values().any(|schema| schema.get("x-mcp-header").is_some()))
 }
 
 /// Earlier revisions take only an object as structured output, so any other result is wrapped in one.
