@@ -39,7 +39,8 @@ struct PlainCall<'a> {
 #[serde(deny_unknown_fields)]
 struct Params<'a> {
     name: &'a str,
-    arguments: Option<Object>,
+    #[serde(default)]
+    arguments: Object,
     #[serde(rename = "_meta")]
     meta: Option<Meta<'a>>,
 }

@@ -100,7 +100,7 @@ impl ServerHandler for Server {
             client.origin.events = Some(sender);
             relay_progress(events, token, &context.peer)
         });
-        let call = call(&self.engine, client, &params.name, params.arguments);
+        let call = call(&self.engine, client, &params.name, params.arguments.unwrap_or_default());
         tokio::join!(call, OptionFuture::from(progress)).0.map(Into::into)
     }
 }
@@ -109,7 +109,7 @@ async fn call(
     engine: &Arc<Engine>,
     client: Client,
     name: &str,
-    arguments: Option<Object>,
+    arguments: Object,
 ) -> Result<CallToolResult, ErrorData> {
     let Client { principal, origin, toolset, context, thread } = client;
     let catalog = Catalog::for_names(&engine.registry(), &principal, &[name]).await;

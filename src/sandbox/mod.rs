@@ -57,6 +57,14 @@ pub fn own_program(subcommand: &str) -> std::io::Result<tokio::process::Command>
     Ok(command)
 }
 
+#[cfg_attr(not(unix), expect(unused_variables))]
+pub fn lower_priority(process: u32) {
+    #[cfg(unix)]
+    if let Some(process) = rustix::process::Pid::from_raw(process.cast_signed()) {
+        let _ = rustix::process::setpriority_process(Some(process), 10);
+    }
+}
+
 /// Changes when the server has died.
 pub fn parent_id() -> u32 {
     #[cfg(unix)]

@@ -62,6 +62,7 @@ pub struct Workers {
 }
 
 struct Worker {
+    process: Option<u32>,
     state: Mutex<WorkerState>,
     has_output: Notify,
     killed: CancellationToken,
@@ -186,6 +187,7 @@ impl Worker {
             last_used: Instant::now(),
         };
         let worker = Arc::new(Self {
+ process: child.id(),
             state: state.into(),
             has_output: Notify::new(),
             killed: CancellationToken::new(),
@@ -236,6 +238,8 @@ impl Worker {
                         .extract_if(|other, _| *other != call)
                         .for_each(|(_, other)| drop(other.unbounded_send(Event::Evicted)));
                     state.owner = Some(call);
+                    // However many scripts spin, the server and the quick calls still get the processor.
+                    self.process.into_iter().for_each(crate::sandbox::lower_priority);
                     protocol::append(&mut state.outbox, &ToWorker::Reopen);
                     self.has_output.notify_one();
                 }

@@ -273,7 +273,9 @@ PLAIN_CALLS = [
 
 @pytest.mark.parametrize("revision", MODES.values())
 @pytest.mark.parametrize(("name", "arguments", "changed"), PLAIN_CALLS)
-def test_the_shortcut_for_plain_calls_answers_as_the_full_protocol_does(server, revision, name, arguments, changed):
+def test_the_shortcut_for_plain_calls_answers_as_the_full_protocol_does(
+    server, revision, name, arguments, changed
+):
     meta = {"_meta": META} if revision == "2026-07-28" else {}
     request = rpc("tools/call", name=name, arguments=arguments, **meta)
     headers = {"MCP-Protocol-Version": revision, "Mcp-Method": "tools/call", "Mcp-Name": name} | changed

@@ -123,7 +123,9 @@ def test_an_accent_in_a_name_matches_however_it_is_composed(tools, root, stored,
     assert (list(file.parent.iterdir()), file.read_text()) == ([file], "final")
     assert tools.text("read_file", file_path=path) == "     1\tfinal"
     assert tools.text("glob", pattern=path) == on_disk
-    assert "final" in tools.text("grep", pattern="final", path=path.rpartition("/")[0], glob=path.split("/")[-1])
+    assert "final" in tools.text(
+        "grep", pattern="final", path=path.rpartition("/")[0], glob=path.split("/")[-1]
+    )
     tools.text("delete_file", file_path=path)
     assert not file.exists()
 

@@ -235,7 +235,9 @@ def test_one_parameter_takes_a_value_of_another_type_on_each_call(tools):
 @pytest.mark.parametrize("column", ["row(n, 2)", "int4multirange(int4range(n, 5))"])
 def test_a_write_that_returns_what_only_a_query_can_is_told_to_cast_it(serve, admin, column):
     insert = f"insert into defaults default values returning {column}"
-    written = {name: own_tool(insert + cast, effect="write") for name, cast in [("bare", ""), ("cast", "::text")]}
+    written = {
+        name: own_tool(insert + cast, effect="write") for name, cast in [("bare", ""), ("cast", "::text")]
+    }
     tools = Caller(serve({"sources": {"db": {"kind": "sql", "url": admin}}, "tools": written}))
     assert "Cast that column to `text`" in tools.error("tool_error", "bare")
     assert len(tools.json("cast")) == 1
