@@ -15,7 +15,7 @@ from pathlib import Path
 
 import workloads
 from contenders import ALL_TOOLS, FASTMCP, LANGGRAPH, ONE_TOOL, TOOLBOX, TOOLYARD, Field, open_field
-from measure import Run, cpu_seconds, memory, pgbench, wrk, wrk_command
+from measure import Memory, Run, cpu_seconds, memory, pgbench, wrk, wrk_command
 from workloads import Workload
 
 ROUNDS = 3
@@ -69,6 +69,7 @@ PGBENCH = {
 class Result:
     runs: list[Run] = field(default_factory=list)
     cpu_micros: list[float] = field(default_factory=list)
+    memory: list[Memory] = field(default_factory=list)
 
     def median(self, figure: str) -> float:
         return float(statistics.median(getattr(run, figure) for run in self.runs))
@@ -94,6 +95,7 @@ def measure_row(servers: Field, entries: dict[str, Workload], seconds: int) -> d
             before = cpu_seconds(server.pid)
             run = wrk(server.url, work, seconds)
             results[name].runs.append(run)
+            results[name].memory.append(memory(server.pid))
             results[name].cpu_micros.append((cpu_seconds(server.pid) - before) * 1e6 / max(run.right, 1))
             print(f"  {name}: {run.rate:,.0f}/s, {run.errors} errors {run.example}", file=sys.stderr)
             # Requests that wrk left behind finish here, and not in the next contender's time.
@@ -141,7 +143,13 @@ def target_lines(results: Results) -> list[list[str]]:
 
 
 def report(servers: Field, results: Results, seconds: int) -> None:
-    used = {name: memory(server.pid) for name, server in servers.running.items()}
+    # The most after any run, since the kernel may take pages back from a server that then sits idle.
+    used = {
+        name: max(
+            (m for row in results.values() if name in row for m in row[name].memory), key=lambda m: m.rss
+        )
+        for name in servers.running
+    }
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     ((version,),) = servers.postgres.sql(servers.shop, "show server_version")
     print(
@@ -154,7 +162,7 @@ def report(servers: Field, results: Results, seconds: int) -> None:
     targets = target_lines(results)
     if TOOLYARD in used:
         peers = "; ".join(f"{name}: {used[name].rss:.0f} MB" for name in PEERS if name in used)
-        own, title = used[TOOLYARD].rss, "Memory (RSS) after these runs, workers included"
+        own, title = used[TOOLYARD].rss, "Most memory (RSS) after any run, workers included"
         targets.append(
             [title, f"{own:.0f} MB", peers, "", f"{MEMORY_TARGET_MB} MB", verdict(own <= MEMORY_TARGET_MB)]
         )

@@ -131,7 +131,7 @@ SQL = lookup("/v1/tools/lookup", "content")
 TOOLBOX_SQL = lookup("/api/tool/lookup/invoke", "result")
 MCP = Workload(
     "/mcp",
-    json.dumps({"jsonrpc": "2.0", "id": "@ID@", "method": "tools/call", "params": _MCP_CALL}),
+    json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": _MCP_CALL}),
     '"42"',
     lambda answer, _: answer["result"]["content"][0]["text"] == "42" and not answer["result"].get("isError"),
     headers={
