@@ -66,6 +66,9 @@ create table toolyard_steps (
 
 create table toolyard_once (
     key bytea primary key,
+    -- Both are in the key's hash. They are here for an operator who must free or erase keys.
+    tenant bytea not null,
+    tool text not null,
     batch text collate "C" not null,
     holder bytea not null,
     started bigint not null,

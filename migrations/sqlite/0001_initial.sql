@@ -59,6 +59,8 @@ create table toolyard_steps (
 
 create table toolyard_once (
     key blob primary key,
+    tenant blob not null,
+    tool text not null,
     batch text not null,
     holder blob not null,
     started integer not null,

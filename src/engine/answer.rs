@@ -152,6 +152,8 @@ pub struct Event {
 /// the turns. Past this size it keeps the channels' names, and their values come from the thread's history.
 const LARGEST_STORED_CHANGE: usize = 1024;
 
+const ABRIDGED: &[u8] = br#"{"abridged""#;
+
 #[derive(Serialize, Deserialize)]
 struct Abridged<A> {
     abridged: A,
@@ -179,7 +181,7 @@ impl Answered {
 
     pub async fn stored(row: &BatchRow, storage: &Storage) -> storage::Result<Self> {
         let json = payload::unwrap(&row.answer)?;
-        if !json.starts_with(br#"{"abridged""#) {
+        if !json.starts_with(ABRIDGED) {
             return Ok(Self {
                 id: row.id.clone(),
                 status: row.status,
@@ -230,6 +232,14 @@ impl Answered {
 }
 
 impl Answer {
+    /// For a list, which leaves out a `changed` that would have to be rebuilt from the thread's history.
+    pub fn in_brief(row: &BatchRow) -> storage::Result<Self> {
+        if !payload::unwrap(&row.answer)?.starts_with(ABRIDGED) {
+            return payload::decode(&row.answer);
+        }
+        payload::decode(&row.answer).map(|Abridged { abridged }| Self { changed: None, ..abridged })
+    }
+
     /// The report and content of a batch of one call, made by [`super::BatchRequest::one_call`].
     pub fn take_only_call(&mut self) -> Option<(CallReport, Content)> {
         let content =

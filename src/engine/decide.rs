@@ -111,8 +111,8 @@ impl Decision {
 impl Opened {
     /// Says whether it counted: the first decision on a call stands.
     fn decide(&mut self, position: usize, verdict: Verdict) -> bool {
-        let Step::Pending { args, .. } = &mut self.steps[position] else { return false };
-        self.steps[position] = Step::Decided { args: std::mem::take(args), verdict };
+        let Step::Pending { args, prelude, .. } = self.steps[position].clone() else { return false };
+        self.steps[position] = Step::Decided { args, verdict, prelude };
         true
     }
 

@@ -12,7 +12,7 @@ use super::request::Ticket;
 use super::run::Run;
 use super::{Answered, Engine, Origin};
 use crate::clock;
-use crate::model::{Refusal, RefusalCode};
+use crate::model::Refusal;
 use crate::registry::Catalog;
 use crate::state::Channels;
 use crate::storage::{
@@ -131,8 +131,19 @@ impl Engine {
             let mut ran = None;
             if job.lease.is_none() && job.thread.is_some() {
                 ran = timeout(UNLEDGERED_FOR, &mut calls).await.ok();
-                if ran.is_none() && !Box::pin(self.open(&mut job, None)).await? {
-                    return Ok(None);
+                if ran.is_none() {
+                    // The calls go on meanwhile, since one may hold the connection that this waits for.
+                    let mut opening = Box::pin(self.open(&mut job, None));
+                    let opened = tokio::select! {
+                        opened = &mut opening => opened,
+                        ended = &mut calls => {
+                            ran = Some(ended);
+                            opening.await
+                        }
+                    };
+                    if !opened? {
+                        return Ok(None);
+                    }
                 }
             }
             let ran = match (ran, &job.lease) {
@@ -203,8 +214,7 @@ impl Engine {
         let may_have_run = steps.iter().any(Step::started_a_write);
         let Some(lease) = lease.filter(|_| may_have_run) else { return refusal };
         tokio::spawn(salvage(Arc::clone(&self.storage), batch.to_owned(), lease, steps));
-        let detail = "Storage failed after a write had started. Retry with the same `Idempotency-Key`, or read the batch.";
-        Refusal { may_have_run, ..RefusalCode::StorageUnavailable.because(detail).about_batch(batch) }
+        Refusal::left_unfinished(batch)
     }
 }
 

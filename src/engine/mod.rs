@@ -5,6 +5,7 @@ mod answer;
 mod conclude;
 mod decide;
 mod drive;
+mod order;
 mod plan;
 mod recover;
 mod request;

@@ -12,7 +12,7 @@ use crate::clock;
 use crate::format::{Entry, Format, Message, Role};
 use crate::json::Object;
 use crate::model::{Call, Key, Limits, Principal, Refusal, RefusalCode};
-use crate::policy::Finished;
+use crate::policy::{Finished, Prelude};
 use crate::registry::{Catalog, Registry};
 use crate::state::Channels;
 use crate::storage::{BatchStatus, Storage};
@@ -51,17 +51,24 @@ pub enum Step {
     Pending {
         args: Object,
         expires_at: i64,
+        prelude: Prelude,
     },
     Decided {
         args: Object,
         verdict: Verdict,
+        prelude: Prelude,
     },
     Finished(Box<Finished>),
 }
 
 impl Step {
     pub fn started_a_write(&self) -> bool {
-        matches!(self, Self::Started) || matches!(self, Self::Finished(finished) if finished.started_a_write)
+        match self {
+            Self::NotStarted => false,
+            Self::Started => true,
+            Self::Pending { prelude, .. } | Self::Decided { prelude, .. } => !prelude.is_empty(),
+            Self::Finished(finished) => finished.started_a_write,
+        }
     }
 }
 
@@ -225,7 +232,7 @@ impl Plan {
     pub fn interim_answer(&self, status: BatchStatus, steps: &[Step], channels: &Channels) -> Answer {
         let report = |(index, (call, step)): (usize, (&Call, &Step))| match step {
             Step::Finished(finished) => CallReport::of(call, (**finished).clone(), channels).0,
-            Step::Pending { args, expires_at } => CallReport {
+            Step::Pending { args, expires_at, .. } => CallReport {
                 index: Some(index),
                 args: Some(args.clone()),
                 expires_at: Some(clock::rfc3339(*expires_at)),

@@ -31,6 +31,14 @@ pub enum Intent {
     Close,
 }
 
+/// With storage down, nobody can say how far a batch that is under way has come.
+fn in_doubt(batch: &str) -> impl Fn(Refusal) -> Refusal {
+    move |refusal| match refusal.code {
+        RefusalCode::StorageUnavailable => Refusal::left_unfinished(batch),
+        _ => refusal,
+    }
+}
+
 impl Engine {
     pub async fn batch(&self, space: &Space, id: &str) -> Result<BatchRow, Refusal> {
         let row = if Storage::is_batch_id(id) { self.storage.batch(id).await? } else { None };
@@ -67,6 +75,16 @@ impl Engine {
 
     /// Answers a retry: with the stored answer, by waiting for the replica that runs it, or by resuming it.
     pub(super) async fn join(
+        &self,
+        row: BatchRow,
+        origin: &Origin,
+        accept: &mut Accept,
+    ) -> Result<Answered, Refusal> {
+        let id = row.id.clone();
+        self.follow(row, origin, accept).await.map_err(in_doubt(&id))
+    }
+
+    async fn follow(
         &self,
         mut row: BatchRow,
         origin: &Origin,
@@ -108,7 +126,9 @@ impl Engine {
 
     /// The answer that whoever holds a batch gives it.
     pub(super) fn await_answer<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<Answered, Refusal>> {
-        Box::pin(async move { self.join(self.reread(id).await?, &Origin::default(), &mut None).await })
+        Box::pin(async move {
+            self.join(self.reread(id).await.map_err(in_doubt(id))?, &Origin::default(), &mut None).await
+        })
     }
 
     /// `None` means that someone else was quicker.

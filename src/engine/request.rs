@@ -160,22 +160,16 @@ impl Submission {
             self.thread.as_deref().unwrap_or_default(),
             self.idempotency_key.as_ref()?,
         ]);
-        let r = &self.request;
-        let said = json!([
-            r.message,
-            r.tool_calls,
-            r.messages,
-            r.state,
-            r.context,
-            r.toolset,
-            r.format,
-            r.messages_key,
-            r.on_error,
-            r.reduce,
-            r.expected_version,
-            self.scope,
-        ]);
-        Some(Ticket { key, fingerprint: Key::of([json::canonical(said)]) })
+        let request = &self.request;
+        let mut said = json::into_object(json!({
+            "message": request.message, "tool_calls": request.tool_calls, "messages": request.messages,
+            "state": request.state, "context": request.context, "toolset": request.toolset,
+            "format": request.format, "messages_key": request.messages_key, "on_error": request.on_error,
+            "reduce": request.reduce, "expected_version": request.expected_version, "scope": self.scope,
+        }));
+        // The hash is stored, and a field that a later release adds must not change it.
+        said.retain(|_, value| !value.is_null());
+        Some(Ticket { key, fingerprint: Key::of([json::canonical(said.into())]) })
     }
 
     /// Takes the input out of the request, and the conversation that came in `state` if that is not the input.
@@ -235,6 +229,9 @@ impl Input {
             Self::Conversation(entries) if let Some(Entry::Message(last)) = entries.last() => last,
             _ => return None,
         };
-        Some(Key::of([message.turn.id.as_ref()?.as_bytes(), &json::to_vec(&message.turn.calls)]))
+        let id = message.turn.id.as_ref()?;
+        let calls: Vec<_> =
+            message.turn.calls.iter().map(|call| (&call.id, &call.name, call.args.as_ref().ok())).collect();
+        Some(Key::of([id.as_bytes(), &json::to_vec(&calls)]))
     }
 }

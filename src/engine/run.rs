@@ -1,27 +1,28 @@
 //! The calls of one batch, run at once except where they would race.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::decide::Verdict;
 use super::drive::{Job, step_write};
+use super::order::would_race;
 use super::plan::{Plan, Step};
 use super::{CallReport, Engine, Event, Origin};
+use crate::json::Object;
 use crate::model::{Call, CallError, Effect, ErrorCode, Facts, Refusal, RefusalCode, Secrets};
-use crate::policy::{self, Approval, Batch, Caps, Finished, Halt, OnError, Tool};
+use crate::policy::{self, Approval, Batch, Caps, Finished, Halt, OnError, Prelude, Tool};
 use crate::registry::Catalog;
 use crate::script::Workers;
-use crate::source::files::FilePath;
 use crate::storage::{Fence, Storage};
 use crate::store::Store;
 use crate::telemetry::{self, Span};
 use crate::thread::{Stored, Thread};
-use crate::tool::Reach;
 use crate::{clock, json};
 
 /// Progress is dropped when a slow listener has only this much room left, so that results never are.
@@ -41,6 +42,14 @@ pub struct Run<'a> {
     steps: Mutex<Vec<Step>>,
     /// When this run began, and how old the batch was then.
     began: (Instant, f64),
+}
+
+enum Ran {
+    Finished,
+    /// It finished, but storage did not take its result.
+    Unstored(Refusal),
+    /// For an approval.
+    Waiting,
 }
 
 impl<'a> Run<'a> {
@@ -88,42 +97,56 @@ impl<'a> Run<'a> {
         self.steps.into_inner()
     }
 
-    fn is_finished(&self, position: usize) -> bool {
-        matches!(self.steps.lock()[position], Step::Finished(_))
+    /// The arguments that a call is to run with, which an approver may have changed.
+    fn args(&self, position: usize) -> Option<Arc<Object>> {
+        match &self.steps.lock()[position] {
+            Step::Decided { verdict: Verdict::Edit(args), .. } => Some(args.clone().into()),
+            _ => self.plan.calls[position].args.clone().ok(),
+        }
     }
 
     /// Runs every call that can run. One that must follow a call which is waiting for approval waits too.
     pub async fn calls(&self) -> Result<(), Refusal> {
-        let calls = &self.plan.calls;
-        let tools: Vec<_> = calls.iter().map(|call| self.catalog.resolve(&call.name)).collect();
+        let tools: Vec<_> = self.plan.calls.iter().map(|call| self.catalog.resolve(&call.name)).collect();
         let must_follow = |later: usize, earlier: usize| match (&tools[later], &tools[earlier]) {
-            (Ok(second), Ok(first)) => would_race((first, &calls[earlier]), (second, &calls[later])),
+            (Ok(second), Ok(first)) => {
+                would_race((first, || self.args(earlier)), (second, || self.args(later)))
+            }
             _ => false,
         };
-        let unfinished = (0..calls.len()).filter(|position| !self.is_finished(*position));
-        let mut queued: Vec<(usize, Vec<usize>)> = unfinished
+        let mut is_done: Vec<_> =
+            self.steps.lock().iter().map(|step| matches!(step, Step::Finished(_))).collect();
+        let mut queued: Vec<(usize, Vec<usize>)> = (0..tools.len())
+            .filter(|position| !is_done[*position])
             .map(|later| (later, (0..later).filter(|earlier| must_follow(later, *earlier)).collect()))
             .collect();
         let (mut running, mut verdict) = (FuturesUnordered::new(), Ok(()));
         loop {
-            let ready =
-                queued.extract_if(.., |(_, before)| before.iter().all(|earlier| self.is_finished(*earlier)));
-            running.extend(ready.map(|(position, _)| self.call(position, &tools[position])));
-            match running.next().await {
-                Some(ran) => verdict = verdict.and(ran),
-                None => return verdict,
+            let ready = queued.extract_if(.., |(_, before)| before.iter().all(|earlier| is_done[*earlier]));
+            running.extend(ready.map(|(at, _)| self.call(at, &tools[at]).map(move |ran| (at, ran))));
+            let Some((position, ran)) = running.next().await else { return verdict };
+            let has_followers = || queued.iter().any(|(_, before)| before.contains(&position));
+            match ran {
+                Ok(Ran::Finished) => is_done[position] = true,
+                // A resume would run it again, over whatever its followers had done.
+                Ok(Ran::Unstored(refusal)) if has_followers() => verdict = verdict.and(Err(refusal)),
+                Ok(Ran::Unstored(_) | Ran::Waiting) => {}
+                Err(refusal) => verdict = verdict.and(Err(refusal)),
             }
         }
     }
 
-    async fn call(&self, position: usize, tool: &Result<&Tool, CallError>) -> Result<(), Refusal> {
+    async fn call(&self, position: usize, tool: &Result<&Tool, CallError>) -> Result<Ran, Refusal> {
         let call = &self.plan.calls[position];
         let started_ms = self.began.1 + self.began.0.elapsed().as_micros() as f64 / 1000.0;
         self.send("started", position, || json!({}));
         let step = self.steps.lock()[position].clone();
+        let prelude =
+            if let Step::Decided { prelude, .. } = &step { prelude.clone() } else { Prelude::default() };
+        let wrote_earlier = step.started_a_write();
         let approval = match step {
             Step::Started => Err(Finished::outcome_unknown()),
-            Step::Decided { args, verdict: Verdict::Approve } => Ok(Approval::Approved(args)),
+            Step::Decided { args, verdict: Verdict::Approve, .. } => Ok(Approval::Approved(args)),
             Step::Decided { verdict: Verdict::Edit(args), .. } => Ok(Approval::Edited(args)),
             Step::Decided { verdict: Verdict::Reject(reason), .. } => {
                 Err(Finished::failed(ErrorCode::Rejected.error(reason)))
@@ -133,17 +156,21 @@ impl<'a> Run<'a> {
             _ => Ok(Approval::NobodyToAsk),
         };
         let ran = match (approval, tool) {
-            (Ok(approval), Ok(tool)) => policy::run(self, position, call, tool, approval).await,
+            (Ok(approval), Ok(tool)) => policy::run(self, position, call, tool, approval, prelude).await,
             (Ok(_), Err(error)) => Ok(self.audited(call, None, Finished::failed(error.clone()))),
             (Err(finished), tool) => Ok(self.audited(call, tool.as_ref().ok().copied(), finished)),
         };
         let mut finished = match ran {
-            Ok(finished) => Finished { started_ms, ..finished },
+            Ok(finished) => Finished {
+                started_ms,
+                started_a_write: wrote_earlier || finished.started_a_write,
+                ..finished
+            },
             Err(Halt::Storage(refusal)) => return Err(refusal),
-            Err(Halt::Approval { args, expires_in }) => {
+            Err(Halt::Approval { args, expires_in, prelude }) => {
                 self.steps.lock()[position] =
-                    Step::Pending { args, expires_at: clock::now() + expires_in.as_millis() as i64 };
-                return Ok(());
+                    Step::Pending { args, expires_at: clock::now() + expires_in.as_millis() as i64, prelude };
+                return Ok(Ran::Waiting);
             }
         };
         if let Some(tool) = tool.as_ref().ok().filter(|tool| tool.spec.name != call.name) {
@@ -155,9 +182,9 @@ impl<'a> Run<'a> {
             data["content"] = json::to_value(&content);
             data
         });
-        self.record(position, finished, tool.as_ref().is_ok_and(|tool| tool.spec.effect != Effect::Read))
-            .await;
-        Ok(())
+        Ok(self
+            .record(position, finished, tool.as_ref().is_ok_and(|tool| tool.spec.effect != Effect::Read))
+            .await)
     }
 
     fn audited(&self, call: &Call, tool: Option<&Tool>, finished: Finished) -> Finished {
@@ -173,7 +200,7 @@ impl<'a> Run<'a> {
     }
 
     /// Keeps a result, and stores it if running the call again would matter. The last needs no write of its own.
-    async fn record(&self, position: usize, finished: Finished, has_effect: bool) {
+    async fn record(&self, position: usize, finished: Finished, has_effect: bool) -> Ran {
         let write = {
             let mut steps = self.steps.lock();
             steps[position] = Step::Finished(finished.into());
@@ -182,9 +209,11 @@ impl<'a> Run<'a> {
                 .filter(|_| worth_storing)
                 .map(|fence| step_write(&self.plan.id, fence, position, &steps[position]))
         };
-        if let Some(write) = write {
-            // If storage is really down the commit fails too, and the result is salvaged from there.
-            let _ = Box::pin(self.storage.write(write)).await;
+        let Some(write) = write else { return Ran::Finished };
+        // If storage is really down the commit fails too, and the result is salvaged from there.
+        match Box::pin(self.storage.write(write)).await {
+            Ok(_) => Ran::Finished,
+            Err(error) => Ran::Unstored(error.into()),
         }
     }
 
@@ -198,26 +227,6 @@ impl<'a> Run<'a> {
             let _ = events.try_send(Event { name, data: fields.into() });
         }
     }
-}
-
-fn would_race((first, first_call): (&Tool, &Call), (second, second_call): (&Tool, &Call)) -> bool {
-    // Without its path argument a call reaches the whole folder. The exception is a query that saves nothing.
-    let path = |reach: &Reach, call: &Call| match reach
-        .path_argument
-        .map(|name| call.args.as_ref().ok().and_then(|args| args.get(name)))
-    {
-        Some(None) if reach.writes => None,
-        Some(Some(Value::String(path))) => Some(FilePath::parse(path).unwrap_or_default()),
-        _ => Some(FilePath::default()),
-    };
-    let overlap = |a: &Reach, b: &Reach| {
-        let paths = || path(a, first_call).zip(path(b, second_call));
-        a.source == b.source
-            && (a.writes || b.writes)
-            && paths().is_some_and(|(a, b)| a.below(&b).or(b.below(&a)).is_some())
-    };
-    (std::ptr::eq(first, second) && first.options.is_serial())
-        || first.reach.iter().any(|a| second.reach.iter().any(|b| overlap(a, b)))
 }
 
 #[async_trait]

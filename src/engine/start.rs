@@ -79,14 +79,22 @@ impl Engine {
             mark: messages.input.mark().filter(|_| ticket.is_none()),
             deadline: Instant::now() + registry.limits.thread_wait.0,
         };
-        // A retry joins its batch without waiting in line behind it.
-        if let Some(answered) = self.retried(ticket, submission, &mut accept).await? {
-            return Ok(answered);
-        }
-        if let Some(row) = self.repeated_here(&claimant).await? {
-            return Box::pin(self.join(row, origin, &mut accept)).await;
-        }
-        let mut in_line = Some(self.wait_in_line(&claimant).await?);
+        // A retry joins its batch without waiting in line behind it. If the batch was itself still in line,
+        // it is there to be joined by the time that the retry would be refused.
+        let mut busy = None;
+        let mut in_line = loop {
+            if let Some(answered) = self.retried(ticket, submission, &mut accept).await? {
+                return Ok(answered);
+            }
+            if let Some(row) = self.repeated_here(&claimant).await? {
+                return Box::pin(self.join(row, origin, &mut accept)).await;
+            }
+            busy.map_or(Ok(()), Err)?;
+            match self.wait_in_line(&claimant).await {
+                Ok(turn) => break Some(turn),
+                Err(refusal) => busy = Some(refusal),
+            }
+        };
         let mut lost_a_race = false;
         loop {
             let thread = match self.free_thread(&claimant).await? {

@@ -48,7 +48,11 @@ pub async fn serve_stdio(engine: Arc<Engine>, client: Client) -> Result<(), Stri
 }
 
 fn refused(refusal: Refusal) -> ErrorData {
-    ErrorData::internal_error(refusal.detail, Some(json!({"code": refusal.code})))
+    let mut data = json!({"code": refusal.code});
+    if refusal.may_have_run {
+        (data["may_have_run"], data["batch_id"]) = (true.into(), refusal.batch_id.into());
+    }
+    ErrorData::internal_error(refusal.detail, Some(data))
 }
 
 impl Server {

@@ -58,6 +58,12 @@ impl Refusal {
         RefusalCode::NotFound.because(format!("There is no {what} `{}`.", crate::text::excerpt(name, 300)))
     }
 
+    /// Storage failed, and this batch may have made a write.
+    pub fn left_unfinished(batch: &str) -> Self {
+        let detail = "Storage failed, and a write may have taken effect. Retry only with the same `Idempotency-Key`, or read the batch.";
+        Self { may_have_run: true, ..RefusalCode::StorageUnavailable.because(detail).about_batch(batch) }
+    }
+
     pub fn about_batch(self, id: &str) -> Self {
         Self { batch_id: Some(id.to_owned()), ..self }
     }

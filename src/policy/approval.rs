@@ -91,10 +91,9 @@ pub async fn gate(frame: Frame<'_>, args: &Object) -> Result<(), CallError> {
     };
     match approval {
         Approval::CanAsk => {
-            frame
-                .root
-                .halt(Halt::Approval { args: args.clone(), expires_in: expires.unwrap_or(DEFAULT_EXPIRY).0 })
-                .await
+            let (expires_in, prelude) =
+                (expires.unwrap_or(DEFAULT_EXPIRY).0, frame.root.prelude.lock().clone());
+            frame.root.halt(Halt::Approval { args: args.clone(), expires_in, prelude }).await
         }
         _ => Err(ErrorCode::Denied
             .error(format!("`{}` needs a person's approval, and nobody can be asked here.", tool.spec.name))),

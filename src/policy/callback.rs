@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::frame::{Frame, Uses};
-use super::invoke;
+use super::{invoke, prelude};
 use crate::json::{self, Object};
 use crate::model::{CallError, Effect, ErrorCode, Host, Limits, Output, Refusal, RefusalCode, StoreRequest};
 use crate::text;
@@ -51,6 +51,23 @@ impl<'a> Callback<'a> {
         }
     }
 
+    async fn use_store(&self, request: StoreRequest, writes: bool) -> Result<Value, CallError> {
+        if writes {
+            self.frame.store_intent().await;
+            self.frame.writes.begin();
+        }
+        self.serve_store(request).await.map_err(|refusal| match refusal.code {
+            RefusalCode::StorageUnavailable => ErrorCode::Unavailable.error(refusal.detail),
+            code => {
+                if writes {
+                    self.frame.writes.retract();
+                }
+                if code == RefusalCode::TooLarge { ErrorCode::TooLarge } else { ErrorCode::ToolError }
+                    .error(refusal.detail)
+            }
+        })
+    }
+
     async fn serve_store(&self, request: StoreRequest) -> Result<Value, Refusal> {
         let (store, facts) = (self.frame.batch.store(), self.frame.facts());
         let tenant = &facts.caller.space.tenant;
@@ -82,7 +99,12 @@ impl Host for Callback<'_> {
         self.count_nested_call()?;
         let number = self.calls_made.fetch_add(1, Ordering::Relaxed);
         let identity = format!("{}/{number}", self.frame.identity);
-        let mut output = invoke(self.frame.nested(tool, &identity), args, &mut Vec::new()).await?;
+        let mut repairs = Vec::new();
+        let call = invoke(self.frame.nested(tool, &identity), args, &mut repairs);
+        let mut output = match tool.spec.effect {
+            Effect::Write => prelude::at_most_once(self.frame, format!("{identity}/{name}"), call).await,
+            Effect::Read | Effect::Idempotent => call.await,
+        }?;
         // A script would take a part of the rows for all of them.
         if let Some(cut) = output.cut {
             return Err(ErrorCode::TooLarge.error(format!("`{name}` could not give its whole result. {cut}")));
@@ -103,21 +125,15 @@ impl Host for Callback<'_> {
         if changes && !self.uses.store {
             return Err(ErrorCode::Denied.error("Writing to the store needs `uses: [store]`."));
         }
-        let writes = changes && self.frame.tool.spec.effect == Effect::Write;
-        if writes {
-            self.frame.store_intent().await;
-            self.frame.writes.begin();
+        if !changes {
+            return self.use_store(request, false).await;
         }
-        self.serve_store(request).await.map_err(|refusal| match refusal.code {
-            RefusalCode::StorageUnavailable => ErrorCode::Unavailable.error(refusal.detail),
-            code => {
-                if writes {
-                    self.frame.writes.retract();
-                }
-                if code == RefusalCode::TooLarge { ErrorCode::TooLarge } else { ErrorCode::ToolError }
-                    .error(refusal.detail)
-            }
-        })
+        let identity =
+            format!("{}/{}/store", self.frame.identity, self.calls_made.fetch_add(1, Ordering::Relaxed));
+        let change = async {
+            self.use_store(request, self.frame.tool.spec.effect == Effect::Write).await.map(Output::of)
+        };
+        Ok(prelude::at_most_once(self.frame, identity, change).await?.result)
     }
 
     fn emit(&self, mut progress: Value) {

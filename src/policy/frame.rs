@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{OnceCell, oneshot};
 
-use super::{Approval, Caps, OnError, Tool};
+use super::{Approval, Caps, OnError, Prelude, Tool};
 use crate::json::Object;
 use crate::model::{CallError, Facts, Refusal};
 use crate::script::Workers;
@@ -42,7 +42,7 @@ pub trait Batch: Sync {
 
 /// Why a call stopped without a result. No script can catch it.
 pub enum Halt {
-    Approval { args: Object, expires_in: Duration },
+    Approval { args: Object, expires_in: Duration, prelude: Prelude },
     Storage(Refusal),
 }
 
@@ -58,6 +58,7 @@ pub struct Root<'a> {
     pub position: usize,
     pub call_id: &'a str,
     pub approval: Approval,
+    pub prelude: Mutex<Prelude>,
     pub nested_calls: AtomicUsize,
     pub counted: Mutex<Vec<String>>,
     intent: OnceCell<()>,
@@ -65,7 +66,12 @@ pub struct Root<'a> {
 }
 
 impl<'a> Root<'a> {
-    pub fn new(position: usize, call_id: &'a str, approval: Approval) -> (Self, oneshot::Receiver<Halt>) {
+    pub fn new(
+        position: usize,
+        call_id: &'a str,
+        approval: Approval,
+        prelude: Prelude,
+    ) -> (Self, oneshot::Receiver<Halt>) {
         let (halt, halted) = oneshot::channel();
         let (nested_calls, counted) = Default::default();
         (
@@ -73,6 +79,7 @@ impl<'a> Root<'a> {
                 position,
                 call_id,
                 approval,
+                prelude: prelude.into(),
                 nested_calls,
                 counted,
                 intent: OnceCell::new(),

@@ -11,6 +11,7 @@ mod intercept;
 mod limits;
 mod on_error;
 mod once;
+mod prelude;
 mod require;
 mod retry;
 mod shape;
@@ -28,6 +29,7 @@ pub use frame::{Batch, Halt, Uses};
 pub use intercept::{Interceptor, InterceptorSettings, MAX_INTERCEPTORS};
 pub use limits::{Caps, Gates, Tally, Throttle};
 pub use on_error::OnError;
+pub use prelude::Prelude;
 
 use self::frame::{Frame, Root, Writes};
 use crate::json::Object;
@@ -121,9 +123,10 @@ pub async fn run(
     call: &Call,
     tool: &Tool,
     approval: Approval,
+    prelude: Prelude,
 ) -> Result<Finished, Halt> {
     let started = Instant::now();
-    let (root, halted) = Root::new(position, &call.id, approval);
+    let (root, halted) = Root::new(position, &call.id, approval, prelude);
     let (identity, writes) = (format!("{}/{position}", batch.facts().batch_id), Writes::default());
     let frame = Frame::top(batch, &root, tool, &identity, &writes);
     let mut repairs = call.repairs.clone();

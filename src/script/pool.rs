@@ -187,7 +187,7 @@ impl Worker {
             last_used: Instant::now(),
         };
         let worker = Arc::new(Self {
- process: child.id(),
+            process: child.id(),
             state: state.into(),
             has_output: Notify::new(),
             killed: CancellationToken::new(),

@@ -55,21 +55,24 @@ pub struct BatchFilter<'a> {
 
 const SELECT: &str = "select id, space, thread, fingerprint, fence, status, due_at - {now}, cancel_requested, answer from toolyard_batches";
 
-fn batch_row(row: &mut Row) -> Result<BatchRow> {
-    Ok(BatchRow {
-        id: row.take()?,
-        space: row.take()?,
-        thread: row.take()?,
-        fingerprint: row.take()?,
-        fence: Fence(row.take()?),
-        status: crate::json::typed(row.take::<String>()?.into()).map_err(StorageError::Unreadable)?,
-        overdue: row.take::<i64>()? < 0,
-        cancel_requested: row.take()?,
-        answer: row.take()?,
-    })
-}
-
 impl Storage {
+    fn batch_row(&self, row: &mut Row) -> Result<BatchRow> {
+        let mut batch = BatchRow {
+            id: row.take()?,
+            space: row.take()?,
+            thread: row.take()?,
+            fingerprint: row.take()?,
+            fence: Fence(row.take()?),
+            status: crate::json::typed(row.take::<String>()?.into()).map_err(StorageError::Unreadable)?,
+            overdue: row.take::<i64>()? < 0,
+            cancel_requested: row.take()?,
+            answer: row.take()?,
+        };
+        // After an outage this replica's own leases have lapsed too, and it still has those batches' results.
+        batch.overdue &= !self.leases.is_held(batch.fence);
+        Ok(batch)
+    }
+
     /// Ids sort by time, so that the ledger lists and expires in the order of its key.
     pub fn new_batch_id() -> String {
         format!("b_{}", uuid::Uuid::now_v7().simple())
@@ -80,12 +83,16 @@ impl Storage {
     }
 
     pub async fn batch(&self, id: &str) -> Result<Option<BatchRow>> {
-        self.database.fetch_one(&Sql::new(SELECT).then(" where id = $1").bind(id), batch_row).await
+        self.database
+            .fetch_one(&Sql::new(SELECT).then(" where id = $1").bind(id), |row| self.batch_row(row))
+            .await
     }
 
     pub async fn batch_by_key(&self, key: &Key) -> Result<Option<BatchRow>> {
         self.database
-            .fetch_one(&Sql::new(SELECT).then(" where idempotency_key = $1").bind(key), batch_row)
+            .fetch_one(&Sql::new(SELECT).then(" where idempotency_key = $1").bind(key), |row| {
+                self.batch_row(row)
+            })
             .await
     }
 
@@ -98,7 +105,7 @@ impl Storage {
             .rows("and status = ?", filter.status.map(|status| [status.as_str().into()]))
             .rows("and id < ?", filter.before.map(|id| [id.into()]))
             .then(" order by id desc");
-        self.database.page(sql, limit, batch_row).await
+        self.database.page(sql, limit, |row| self.batch_row(row)).await
     }
 
     /// Batches whose approvals have expired, and those that nobody has resumed for some leases.
@@ -107,7 +114,9 @@ impl Storage {
         let sql = Sql::new(SELECT)
             .then(" where plan is not null and due_at < {now} - case status when 'running' then $1 else 0 end limit 100")
             .bind(self.settings.lease.0 * LEASES_OF_GRACE);
-        self.database.fetch(&sql).await?.iter_mut().map(batch_row).collect()
+        let mut rows = self.database.fetch(&sql).await?;
+        let batches = rows.iter_mut().map(|row| self.batch_row(row));
+        batches.filter(|batch| !matches!(batch, Ok(BatchRow { overdue: false, .. }))).collect()
     }
 
     pub async fn plan(&self, batch: &str) -> Result<Option<Vec<u8>>> {

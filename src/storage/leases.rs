@@ -80,6 +80,10 @@ impl Leases {
         leases
     }
 
+    pub fn is_held(&self, fence: Fence) -> bool {
+        self.held.lock().contains_key(&fence)
+    }
+
     pub fn cancel(&self, batch: &str) {
         self.held.lock().values().filter(|held| held.batch == batch).for_each(|held| held.stop.cancel());
     }

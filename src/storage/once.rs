@@ -10,6 +10,8 @@ use crate::model::Key;
 /// One call's bid for a key.
 pub struct OnceClaim {
     pub key: Key,
+    pub tenant: String,
+    pub tool: String,
     pub batch: String,
     /// The same for this call in every run of its batch.
     pub holder: Key,
@@ -37,7 +39,8 @@ impl Storage {
     pub async fn claim_once(&self, claim: &OnceClaim) -> Result<OnceState> {
         // A holder that died before it started leaves the key free.
         let take = Sql::new(format!(
-            "insert into toolyard_once as o (key, batch, holder, started, expires_at) values ($1, $2, $3, 0, {{now}} + $4)
+            "insert into toolyard_once as o (key, batch, holder, started, expires_at, tenant, tool)
+             values ($1, $2, $3, 0, {{now}} + $4, $5, $6)
              on conflict (key) do update set
                batch = excluded.batch, holder = excluded.holder, started = 0, outcome = null, expires_at = excluded.expires_at
              where (o.started = 0 and o.outcome is null and (o.holder = excluded.holder or not {HOLDER_IS_ALIVE}))
@@ -46,6 +49,7 @@ impl Storage {
         // Until its outcome is known, a key outlives any batch, however short its `for`.
         let until_settled = claim.keep_for.max(Duration::from_secs(3600));
         let take = take.bind(&claim.key).bind(claim.batch.as_str()).bind(&claim.holder).bind(until_settled);
+        let take = take.bind(claim.tenant.as_bytes()).bind(claim.tool.as_str());
         if self.database.execute(&take).await? > 0 {
             return Ok(OnceState::Claimed);
         }

@@ -6,7 +6,7 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::engine::{Answer, Answered, Decisions};
+use crate::engine::{Answer, Decisions};
 use crate::http::body::JsonBody;
 use crate::http::caller::{Approve, Caller, Execute, ExecuteOrApprove, InPath, InQuery};
 use crate::http::{Shared, respond};
@@ -56,12 +56,8 @@ async fn list(
         before: before.as_deref(),
     };
     let (rows, more) = service.engine.storage.batches(&filter, paging.limit_or(100)?).await?;
-    let mut batches = Vec::new();
-    for row in &rows {
-        batches.push(Answered::stored(row, &service.engine.storage).await?.into_answer()?);
-    }
     Ok(Json(BatchList {
-        batches,
+        batches: rows.iter().map(Answer::in_brief).collect::<Result<_, _>>()?,
         next_cursor: rows.last().filter(|_| more).map(|row| paging::cursor(&row.id)),
     }))
 }

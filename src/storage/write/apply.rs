@@ -8,7 +8,7 @@ use crate::storage::Result;
 use crate::storage::database::{Connection, Transaction};
 use crate::storage::sql::{Param, Sql};
 
-/// Commits every write, or else none and gives the indexes of those that were stale.
+/// Commits every write, or else none and gives the indexes of those that were stale. No two share a thread.
 pub async fn all_or_none(mut transaction: Transaction, writes: &[&Write]) -> Result<Vec<usize>> {
     let connection = &mut transaction.connection;
     let mut stale = write_threads(connection, writes).await?;
@@ -30,13 +30,11 @@ async fn write_threads(connection: &mut Connection, writes: &[&Write]) -> Result
     let mut threads: Vec<_> = (writes.iter().enumerate())
         .filter_map(|(index, write)| Some((index, write.fence, write.thread.as_ref()?)))
         .collect();
-    // One order of locking on every replica rules out deadlocks. Of two writes to one thread, the second is stale.
-    threads.sort_by_key(|(_, _, thread)| thread.key);
-    let repeated: Vec<_> =
-        threads.windows(2).filter(|pair| pair[0].2.key == pair[1].2.key).map(|pair| pair[1].0).collect();
-    if threads.is_empty() || !repeated.is_empty() {
-        return Ok(repeated);
+    if threads.is_empty() {
+        return Ok(Vec::new());
     }
+    // One order of locking on every replica rules out deadlocks.
+    threads.sort_by_key(|(_, _, thread)| thread.key);
     let rows = threads.iter().map(|(_, fence, thread)| {
         [
             (&thread.key).into(),

@@ -4,6 +4,7 @@
 
 mod apply;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -105,7 +106,13 @@ pub(super) fn writer(database: Arc<Database>) -> Writer {
 
 async fn commit(database: Arc<Database>, mut group: Group<Arc<Write>, Verdict>) {
     while !group.is_empty() {
-        let writes: Vec<_> = group.iter().map(|(write, _)| &**write).collect();
+        // A statement can change a row only once, so a thread's other writes wait for the next round.
+        let mut threads = HashSet::new();
+        let is_first = |(write, _): &mut (Arc<Write>, _)| {
+            write.thread.as_ref().is_none_or(|thread| threads.insert(thread.key))
+        };
+        let round: Vec<_> = group.extract_if(.., is_first).collect();
+        let writes: Vec<_> = round.iter().map(|(write, _)| &**write).collect();
         let attempt =
             async { apply::all_or_none(database.begin(GROUP_LOCK_WAIT).await?, &writes).await }.await;
         let verdict = |index| match &attempt {
@@ -113,7 +120,7 @@ async fn commit(database: Arc<Database>, mut group: Group<Arc<Write>, Verdict>) 
             Ok(stale) => stale.contains(&index).then_some(Verdict::Stale),
             Err(error) => Some(Verdict::TryAlone { in_doubt: matches!(error, StorageError::InDoubt) }),
         };
-        for (index, (write, waiter)) in std::mem::take(&mut group).into_iter().enumerate() {
+        for (index, (write, waiter)) in round.into_iter().enumerate() {
             match verdict(index) {
                 Some(verdict) => drop(waiter.send(verdict)),
                 None => group.push((write, waiter)),

@@ -126,3 +126,26 @@ def test_a_secret_is_not_kept_while_waiting_and_is_the_only_context_that_a_decis
     assert "user" in problem(approve(context={"user": "u8"}), 422, "invalid_request")
     assert codes(body(approve(context={"token": "second-token"}))) == [None]
     assert [request["headers"]["X-Token"] for request in bank.requests] == ["second-token"]
+
+
+def test_what_an_interceptor_wrote_before_the_wait_is_not_written_again(serve, database, bank):
+    script = """
+        const seen = await rt.store.get(['audit'], 'seen')
+        await rt.store.put(['audit'], 'seen', (seen?.value ?? 0) + 1)
+        await rt.call('note', {text: 'before'})
+        const outcome = await next(request)
+        await rt.call('note', {text: 'after'})
+        return outcome
+    """
+    audit = {"tools": ["refund"], "uses": ["note", "store"], "script": script}
+    server = serve(bank.config() | {"interceptors": {"audit": audit}}, database=database)
+    refund = call("refund", amount=5)
+    batch = wait(server, refund, thread="t")
+    server.kill()
+    server.start()
+    assert body(decide(server, batch, decision(refund)))["changed"] == {
+        "notes": ["before", "after"],
+        "refunded": 5,
+    }
+    assert [request["path"] for request in bank.requests] == ["/note", "/refund", "/note"]
+    assert [item["value"] for item in body(server.http.post("/v1/store/search", json={}))["items"]] == [1]

@@ -1,11 +1,12 @@
 """What counts as a retry, with a key and without."""
 
 import json
+from concurrent.futures import wait
 
 import pytest
 
 from harness import call
-from harness.durability import ai, codes, contents, keyed, problem, transcript, unique
+from harness.durability import ai, codes, config, contents, keyed, problem, transcript, unique
 
 
 @pytest.fixture(params=["on a thread", "without a thread"])
@@ -195,3 +196,21 @@ def test_without_a_key_or_a_thread_nothing_is_a_retry(server, upstream, name):
     for _ in range(2):
         server.http.post("/v1/execute", json=body).raise_for_status()
     assert upstream.count(name) == 2
+
+
+def test_a_retry_of_a_batch_that_was_still_in_line_joins_it_and_is_not_refused(
+    serve, upstream, thread, background
+):
+    server = serve(config(upstream, limits={"thread_wait": "3s"}))
+    ahead, slow, key = unique(), unique(), keyed()
+    calls = [call("charge", name=slow)]
+    with upstream.holding(slow):
+        with upstream.holding(ahead):
+            background.submit(server.execute, call("charge", name=ahead), thread=thread)
+            upstream.wait(ahead)
+            copies = [background.submit(server.execute, *calls, thread=thread, headers=key) for _ in range(2)]
+            assert not wait(copies, 0.5).done
+        upstream.wait(slow)
+        assert not wait(copies, 3.5).done
+    assert copies[0].result() == copies[1].result()
+    assert upstream.count(slow) == 1

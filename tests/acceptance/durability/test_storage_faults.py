@@ -4,10 +4,22 @@ import contextlib
 import resource
 import signal
 
+import psycopg
 import pytest
 
 from harness import call, wait_for
-from harness.durability import Proxy, codes, config, contents, http_tool, keyed, problem, transcript, unique
+from harness.durability import (
+    ASYNC,
+    Proxy,
+    codes,
+    config,
+    contents,
+    http_tool,
+    keyed,
+    problem,
+    transcript,
+    unique,
+)
 
 
 @pytest.fixture(scope="module")
@@ -168,3 +180,51 @@ def test_a_sqlite_file_that_cannot_grow_gets_503_and_recovers_when_it_can(serve,
 
     resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, before)
     assert server.execute(call("count"), thread="t")["changed"] == {"count": stored + 1}
+
+
+def test_a_lease_that_lapsed_in_an_outage_is_not_taken_from_its_own_replica(
+    serve, postgres, upstream, thread, name, background
+):
+    database = postgres.new_database()
+    server, calls, key = (
+        serve(config(upstream, storage={"lease": "2m"}), database=database),
+        [call("charge", name=name)],
+        keyed(),
+    )
+    with upstream.holding(name):
+        first = background.submit(server.execute, *calls, thread=thread, headers=key)
+        upstream.wait(name)
+        postgres.sql(database, "update toolyard_batches set due_at = 0")
+        retry = background.submit(server.execute, *calls, thread=thread, headers=key)
+        with pytest.raises(TimeoutError):
+            retry.result(0.5)
+    assert codes(first.result()) == codes(retry.result()) == ["success"]
+
+
+def test_a_retry_that_loses_storage_while_it_waits_names_the_batch(
+    server, proxy, upstream, thread, name, background
+):
+    calls, key = [call("charge", name=name)], keyed()
+    with upstream.holding(name):
+        batch = server.post_calls(*calls, thread=thread, headers=key | ASYNC).json()["id"]
+        upstream.wait(name)
+        retry = background.submit(server.post_calls, *calls, thread=thread, headers=key)
+        with pytest.raises(TimeoutError):
+            retry.result(1)
+        proxy.cut()
+        refusal = problem(retry.result(), 503, "storage_unavailable")
+    assert (refusal["batch_id"], refusal["may_have_run"]) == (batch, True)
+
+
+def test_a_slow_read_that_holds_the_only_connection_does_not_block_its_own_lease(
+    serve, postgres, upstream, thread, background
+):
+    database = postgres.new_database()
+    search = {"description": "Search.", "script": "return rt.store.search([], {query: 'word'})"}
+    server = serve(config(upstream, {"search": search}, storage={"max_connections": 1}), database=database)
+    with psycopg.connect(database) as other:
+        other.execute("lock table toolyard_words")
+        answer = background.submit(server.execute, call("search"), thread=thread)
+        with pytest.raises(TimeoutError):
+            answer.result(0.5)
+    assert contents(answer.result(8)) == ["[]"]

@@ -5,6 +5,7 @@ import unicodedata
 
 import pytest
 
+from harness import call
 from harness.sandboxes import Caller
 
 MENU = "Café menu\nthé: 3 €\n“crème”: 4 €\n"
@@ -133,3 +134,13 @@ def test_an_accent_in_a_name_matches_however_it_is_composed(tools, root, stored,
 def test_utf_32_is_refused_and_not_misread(tools, root):
     (root / "wide.txt").write_bytes(MENU.encode("utf-32"))
     assert "binary" in tools.error("tool_error", "read_file", file_path="wide.txt")
+
+
+def test_edits_to_one_file_under_both_spellings_run_in_order(tools, root):
+    names = [unicodedata.normalize(form, "déjà.txt") for form in ("NFC", "NFD")]
+    (root / names[0]).write_text("0")
+    edits = [
+        call("edit_file", file_path=names[n % 2], old_string=str(n), new_string=str(n + 1)) for n in range(9)
+    ]
+    tools.server.execute(*edits)
+    assert (root / names[0]).read_text() == "9"
