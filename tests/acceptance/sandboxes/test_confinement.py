@@ -16,15 +16,15 @@ CONFIG = """
     storage: {url: "sqlite://storage.db"}
     sources:
       work: {kind: files, root: work, per: thread}
-      library: {kind: files, root: shared, read_only: true}
+      library: {kind: files, root: common, read_only: true}
     toolkits:
-      shell: {kind: shell, source: work, read: [shared], env: {GREETING: hello}}
+      shell: {kind: shell, source: work, read: [common], env: {GREETING: hello}}
       online: {kind: shell, source: work, network: true, prefix: online_}
       library: {kind: shell, source: library, prefix: library_}
       wide: {kind: shell, source: work, read: [.], prefix: wide_}
       open: {kind: shell, source: work, sandbox: none, prefix: open_}
 """
-FILES = {"outside/secret.txt": "kept outside", "shared/prices.txt": "tea 3"}
+FILES = {"outside/secret.txt": "kept outside", "common/prices.txt": "tea 3"}
 SECRET = "../../outside/secret.txt"
 
 
@@ -53,7 +53,7 @@ def test_start_up_reports_what_the_kernel_enforces(server, serve_confined):
 
 
 def test_a_process_reads_system_folders_and_its_read_list_and_nothing_else(tools):
-    assert tools.shell("cat ../../shared/prices.txt; ls /usr/bin > /dev/null") == ("tea 3", 0)
+    assert tools.shell("cat ../../common/prices.txt; ls /usr/bin > /dev/null") == ("tea 3", 0)
     assert_refused(tools, f"cat {SECRET}")
     assert_refused(tools, "ls ../../outside")
     assert_refused(tools, f"ln -s {SECRET} soft && cat soft")
@@ -89,7 +89,7 @@ def test_a_process_has_only_its_own_environment(server, tools):
     assert_refused(tools, f"cat /proc/{server.process.pid}/environ")
 
 
-@pytest.mark.parametrize("target", ["outside/secret.txt", "shared/prices.txt"])
+@pytest.mark.parametrize("target", ["outside/secret.txt", "common/prices.txt"])
 def test_a_process_changes_nothing_outside_its_folder(server, tools, target):
     def snapshot():
         file = server.folder / target
