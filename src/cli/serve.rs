@@ -36,11 +36,8 @@ pub async fn run(mut config: Config, options: Options) -> Result<ExitCode, Error
 
 fn greet(service: &Service, config: &Config, address: &str) {
     let registry = service.engine.registry();
-    let storage = service
-        .engine
-        .storage
-        .file()
-        .map_or("Postgres".to_owned(), |file| format!("SQLite at {}", file.display()));
+    let file = service.engine.storage.file().map(|file| file.canonicalize().unwrap_or(file.to_owned()));
+    let storage = file.map_or("Postgres".to_owned(), |file| format!("SQLite at {}", file.display()));
     let key = if config.auth.is_on() { " -H \"Authorization: Bearer $TOOLYARD_API_KEY\"" } else { "" };
     let mut harmless =
         registry.tools.values().filter(|tool| tool.spec.effect == Effect::Read && !tool.options.is_hidden());
