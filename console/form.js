@@ -52,12 +52,17 @@ export function readObject(input, label) {
   return value === undefined || (value && Object.getPrototypeOf(value) === Object.prototype) ? value : refuse(input, label, "a JSON object");
 }
 
-/** Follows a local `$ref`, and looks through "this or null". @param {any} schema @param {JsonObject} root @returns {JsonObject} */
-function simplify(schema, root) {
+/** Follows a local `$ref`. @param {any} schema @param {JsonObject} root @returns {JsonObject} */
+function follow(schema, root) {
   const steps = /** @type {string[]} */ (schema?.$ref?.startsWith("#/") ? schema.$ref.split("/").slice(1) : []);
-  const whole = { ...(steps.length ? steps.reduce((at, step) => at?.[step], root) : {}), ...schema };
+  return { ...(steps.length ? steps.reduce((at, step) => at?.[step], root) : {}), ...schema };
+}
+
+/** Looks through a `$ref` and "this or null". @param {any} schema @param {JsonObject} root @returns {JsonObject} */
+function simplify(schema, root) {
+  const whole = follow(schema, root);
   const choices = (whole.anyOf ?? whole.oneOf ?? []).filter((/** @type {any} */ one) => one.type !== "null");
-  const merged = choices.length === 1 ? { ...choices[0], ...whole } : whole;
+  const merged = choices.length === 1 ? { ...follow(choices[0], root), ...whole } : whole;
   const types = [merged.type ?? []].flat().filter((type) => type !== "null");
   return { ...merged, type: types.length === 1 ? types[0] : undefined };
 }

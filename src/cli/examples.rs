@@ -22,6 +22,7 @@ pub async fn run(mut config: Config, only: &[String]) -> Result<ExitCode, Error>
         toolkit.value.selection.overrides.values_mut().chain([&mut toolkit.value.options])
     });
     // An example shows what the tool does once it runs, so nobody is asked and nothing is hidden.
+    // Nor does one example use up a limit for the next.
     for options in definitions
         .tools
         .values_mut()
@@ -30,6 +31,7 @@ pub async fn run(mut config: Config, only: &[String]) -> Result<ExitCode, Error>
         .chain([&mut definitions.defaults.value])
     {
         (options.approval, options.hidden) = (None, None);
+        (options.rate_limit, options.throttle, options.once) = (None, None, None);
     }
     let engine = app::start(&mut config).await?;
     let registry = engine.registry();

@@ -12,6 +12,9 @@ use crate::json::{self, Object};
 use crate::model::{Key, Principal, Refusal, check_id};
 use crate::registry::Registry;
 
+const BATCH_ONLY_FIELDS: [&str; 8] =
+    ["state", "context", "toolset", "messages_key", "on_error", "reduce", "expected_version", "on_pending"];
+
 /// One batch. Give at most one of `message`, `tool_calls` and `messages`. A body that is itself a message,
 /// or a provider's response, is read as `{"message": body}`.
 #[derive(Default, Deserialize, ToSchema)]
@@ -86,6 +89,12 @@ pub(super) struct Ticket {
 impl BatchRequest {
     pub fn from_body(body: Value) -> Result<Self, Refusal> {
         if format::is_message_or_response(&body) {
+            // Ignored, `context` would be stored as a part of the message. Obeyed, it could come from a provider.
+            if let Some(field) = BATCH_ONLY_FIELDS.iter().find(|field| !body[field].is_null()) {
+                return Err(Refusal::invalid(format!(
+                    "`{field}` cannot stand beside a message's own fields. Send {{\"message\": ..., \"{field}\": ...}}."
+                )));
+            }
             return Ok(Self { message: Some(body), ..Self::default() });
         }
         let Value::Object(mut fields) = body else {

@@ -9,6 +9,9 @@ use crate::json::{self, Object};
 use crate::model::Call;
 use crate::text;
 
+/// Models mix these up, and a call whose arguments were overlooked would run on its defaults.
+pub const ARGUMENT_KEYS: [&str; 3] = ["arguments", "args", "parameters"];
+
 /// How a format is meant to carry arguments.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Carried {

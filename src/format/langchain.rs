@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::arguments::{Carried, call};
+use super::arguments::{ARGUMENT_KEYS, Carried, call};
 use super::input::mark_cut_off;
 use super::turn::{args, blocks, field, has_part, list, object, write_content};
 use super::{Dialect, Reply, Role, Turn, openai};
@@ -84,10 +84,14 @@ impl Dialect for LangChain {
             valid.extend(json::items(&fields["content"]).iter().filter(|block| block["type"] == "tool_call"));
         }
         let read = |entry: &Value, carried| {
-            call(&entry["id"], &entry["name"], field(entry, &["args", "arguments"]), carried)
+            call(&entry["id"], &entry["name"], field(entry, &ARGUMENT_KEYS), carried)
         };
         turn.calls.extend(valid.into_iter().map(|entry| read(entry, Carried::AsObject)));
         turn.calls.extend(invalid.iter().map(|entry| read(entry, Carried::AsText)));
+        // Where older releases of LangChain kept them.
+        if turn.calls.is_empty() && fields["tool_calls"].is_null() {
+            turn.calls = openai::read_calls(&fields["additional_kwargs"], Carried::AsText)?;
+        }
         if stopped_at_token_limit(&fields["response_metadata"]) {
             mark_cut_off(&mut turn);
         }

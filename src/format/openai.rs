@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::arguments::{Carried, call};
+use super::arguments::{ARGUMENT_KEYS, Carried, call};
 use super::turn::{args, blocks, data_url, field, list, object, take, write_content};
 use super::{Dialect, Opened, Reply, Role, Turn};
 use crate::json::{self, Object};
@@ -34,7 +34,7 @@ pub fn calls_of(message: &Value) -> &Value {
 pub fn read_calls(message: &Value, carried: Carried) -> Result<Vec<Call>, String> {
     let read = |entry: &Value| match (&entry["function"], &entry["custom"]) {
         (function @ Value::Object(_), _) => {
-            Ok(call(&entry["id"], &function["name"], &function["arguments"], carried))
+            Ok(call(&entry["id"], &function["name"], field(function, &ARGUMENT_KEYS), carried))
         }
         (_, custom @ Value::Object(_)) => Ok(call(&entry["id"], &custom["name"], &custom["input"], carried)),
         _ => Err("each of `tool_calls` needs a `function` with a `name` and `arguments`".to_owned()),

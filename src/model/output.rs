@@ -1,5 +1,7 @@
 use std::borrow::Cow;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -35,6 +37,14 @@ pub struct Output {
 impl Output {
     pub fn of(result: impl Into<Value>) -> Self {
         Self { result: result.into(), ..Self::default() }
+    }
+
+    pub fn of_image(bytes: &[u8], mime_type: &str) -> Self {
+        let content = Content::Blocks(vec![Block::Image {
+            base64: BASE64_STANDARD.encode(bytes),
+            mime_type: mime_type.to_owned(),
+        }]);
+        Self { result: json::to_value(&content), content: Some(content), ..Self::default() }
     }
 
     pub fn with_text(self, text: impl Into<String>) -> Self {

@@ -1,5 +1,5 @@
 use super::frame::Frame;
-use super::{invoke, once};
+use super::{invoke, once, shape};
 use crate::json::Object;
 use crate::model::{CallError, ErrorCode, Outcome};
 
@@ -15,7 +15,9 @@ pub async fn try_each(frame: Frame<'_>, args: &Object, mut error: CallError) -> 
         }
         once::start(frame).await?;
         let identity = format!("{}/{}", frame.identity, tool.spec.name);
-        match invoke(frame.nested(tool, &identity), args.clone(), &mut Vec::new()).await {
+        let outcome = invoke(frame.nested(tool, &identity), args.clone(), &mut Vec::new()).await;
+        // The caller was promised this tool's schema, whichever answers.
+        match outcome.and_then(|output| shape::check_schema(frame, &output).map(|()| output)) {
             Ok(output) => return Ok(output),
             Err(next) => error = next,
         }

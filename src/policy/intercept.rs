@@ -113,7 +113,7 @@ async fn intercept(frame: Frame<'_>, index: usize, interceptor: &Interceptor, ar
         }
     };
     let last = inner.lock().await.last.take();
-    outcome_from_script(returned, last).map(|output| host.join(output))
+    outcome_from_script(returned, last, frame.depth > 0).map(|output| host.join(output))
 }
 
 /// Ends once this much time has passed outside `next`, which has timeouts of its own.
@@ -153,7 +153,7 @@ fn outcome_for_script(outcome: &Outcome) -> Value {
 }
 
 /// What the script left as `next` gave it keeps all that the script never saw, such as the raw result.
-fn outcome_from_script(returned: Returned, last: Option<Outcome>) -> Outcome {
+fn outcome_from_script(returned: Returned, last: Option<Outcome>, is_nested: bool) -> Outcome {
     let mut fields = match (returned, &last) {
         (Returned::Rich(fields), _) => return rich_output(fields),
         (Returned::Value(Value::Object(fields)), _) if is_outcome(&fields, last.is_some()) => fields,
@@ -189,6 +189,9 @@ fn outcome_from_script(returned: Returned, last: Option<Outcome>) -> Outcome {
         output.updates = if same_update { inner.updates } else { output.updates };
         if same_content {
             (output.result, output.content, output.cut) = (inner.result, inner.content, inner.cut);
+        } else if is_nested && inner.content.is_some() {
+            // What changed was only a rendering of the result, and a script that calls this tool wants the result.
+            (output.content, output.result) = (Some(output.content()), inner.result);
         } else if let (None, false, Some(text)) =
             (&inner.content, inner.result.is_string(), output.result.as_str())
         {

@@ -16,11 +16,7 @@ pub fn apply(frame: Frame, args: &Object, mut output: Output) -> Outcome {
     } else if frame.tool.built.is_none() {
         output.result = "Done.".into();
     }
-    if let Some(schema) = &options.output_schema {
-        schema
-            .check(&output.result)
-            .map_err(|reason| invalid(format!("The tool's result does not fit its schema: {reason}.")))?;
-    }
+    check_schema(frame, &output)?;
 
     let result = [("result", &output.result)];
     let scope = frame.scope(args).with(&result);
@@ -53,6 +49,13 @@ pub fn apply(frame: Frame, args: &Object, mut output: Output) -> Outcome {
     } else {
         Ok(output)
     }
+}
+
+pub fn check_schema(frame: Frame, output: &Output) -> Result<(), CallError> {
+    let checked = frame.tool.options.output_schema.iter().try_for_each(|schema| schema.check(&output.result));
+    checked.map_err(|reason| {
+        ErrorCode::InvalidOutput.error(format!("The tool's result does not fit its schema: {reason}."))
+    })
 }
 
 /// Private channels are the config's own.

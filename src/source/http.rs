@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
-use crate::model::{CallError, Effect, ErrorCode, Key, Secrets};
+use crate::model::{Block, CallError, Effect, ErrorCode, Key, Outcome, Output, Secrets};
 use crate::setting::{Place, Problem, Size};
 use crate::template::{Scope, Template};
 use crate::{json, text};
@@ -156,8 +156,8 @@ impl HttpSource {
         Ok(url)
     }
 
-    /// Sends a request. The result is the parsed JSON, or the text.
-    pub async fn send(&self, request: Request, scope: &Scope<'_>) -> Result<Value, CallError> {
+    /// Sends a request. The result is the parsed JSON, an image, or the text.
+    pub async fn send(&self, request: Request, scope: &Scope<'_>) -> Outcome {
         let own_headers = render_headers(&self.headers, scope)?;
         let result = self.exchange(&request, &own_headers).await;
         result.map_err(|mut error| {
@@ -189,11 +189,7 @@ impl HttpSource {
         }
     }
 
-    async fn exchange(
-        &self,
-        request: &Request,
-        own_headers: &[(String, String)],
-    ) -> Result<Value, CallError> {
+    async fn exchange(&self, request: &Request, own_headers: &[(String, String)]) -> Outcome {
         let writes = request.effect == Effect::Write;
         let key = (request.effect != Effect::Read)
             .then(|| ("idempotency-key".to_owned(), request.idempotency_key.to_string()));
@@ -239,7 +235,7 @@ impl HttpSource {
         }
     }
 
-    async fn read(&self, response: Response, request: &Request) -> Result<Value, CallError> {
+    async fn read(&self, response: Response, request: &Request) -> Outcome {
         let writes = request.effect == Effect::Write;
         let (status, headers) = (response.status(), response.headers().clone());
         let (bytes, whole) = read_capped(response, request.max_response)
@@ -257,8 +253,14 @@ impl HttpSource {
             );
             return Err(ErrorCode::TooLarge.error(message).in_doubt());
         }
-        let says_json = content_type(&headers).contains("json") || text.trim_start().starts_with(['{', '[']);
-        Ok(if says_json { json::parse_exact(&text) } else { text.into() })
+        let content_type = content_type(&headers);
+        if let Some(mime_type) =
+            content_type.split(';').next().filter(|kind| Block::is_usual_image(kind) && !bytes.is_empty())
+        {
+            return Ok(Output::of_image(&bytes, mime_type));
+        }
+        let says_json = content_type.contains("json") || text.trim_start().starts_with(['{', '[']);
+        Ok(Output::of(if says_json { json::parse_exact(&text) } else { text.into() }))
     }
 }
 

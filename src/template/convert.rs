@@ -21,6 +21,15 @@ pub fn to_text(value: &Jinja) -> Result<String, Error> {
     }
 }
 
+/// What is printed. MiniJinja has refused an undefined name by now, so only an `if` with no `else` is undefined.
+pub fn to_output(value: &Jinja) -> Result<String, Error> {
+    if value.is_undefined() { Ok(String::new()) } else { to_text(value) }
+}
+
+pub fn step(parent: &Jinja, key: &Jinja) -> Result<Jinja, Error> {
+    if parent.is_undefined() { Ok(Jinja::UNDEFINED) } else { parent.get_item(key) }
+}
+
 pub fn join(items: &Jinja, separator: Option<&str>, options: Kwargs) -> Result<String, Error> {
     let attribute: Option<&str> = options.get("attribute")?;
     let text = |item: Jinja| to_text(&attribute.map_or(Ok(item.clone()), |name| item.get_attr(name))?);

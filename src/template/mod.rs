@@ -38,8 +38,9 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     if let Ok(syntax) = SyntaxConfig::builder().keep_trailing_newline(true).build() {
         environment.set_syntax(syntax);
     }
-    environment.set_formatter(|out, _, value| Ok(out.write_str(&convert::to_text(value)?)?));
+    environment.set_formatter(|out, _, value| Ok(out.write_str(&convert::to_output(value)?)?));
     environment.add_filter("string", |value: &minijinja::Value| convert::to_text(value));
+    environment.add_filter("step", convert::step);
     environment.add_filter("join", convert::join);
     environment.add_filter("tojson", convert::to_json_text);
     environment
@@ -114,14 +115,9 @@ impl<T> Compiled<T> {
                     name.split('.').try_fold(variables.clone(), |value, step| value.get_attr(step).ok());
                 found.is_none_or(|value| value.is_undefined())
             };
-            let culprit = self.reads.iter().filter(is_missing).min_by_key(|name| self.has_default(name));
+            let culprit = self.reads.iter().find(is_missing);
             RenderError::Undefined(culprit.cloned().unwrap_or_else(|| self.source.trim().to_owned()))
         })
-    }
-
-    fn has_default(&self, name: &str) -> bool {
-        let after = self.source.split_once(name).map_or("", |(_, after)| after);
-        after.trim_start_matches([' ', '|']).starts_with("default")
     }
 }
 
@@ -134,7 +130,8 @@ fn describe(error: &minijinja::Error) -> String {
 
 impl Expression {
     pub fn compile(source: &str) -> Result<Self, String> {
-        let program = ENVIRONMENT.compile_expression_owned(source.to_owned()).map_err(|error| {
+        let covered = names::cover_missing_parents(source, Syntax::Expression);
+        let program = ENVIRONMENT.compile_expression_owned(covered).map_err(|error| {
             let hint =
                 if source.contains("{{") { ". This key takes a bare expression, without {{ }}" } else { "" };
             format!("{}{hint}", describe(&error))
@@ -149,7 +146,14 @@ impl Expression {
     }
 
     pub fn evaluate(&self, scope: &Scope) -> Result<Value, RenderError> {
-        self.0.run(scope, |program, variables| convert::to_json(&program.eval(variables)?))
+        self.0.run(scope, |program, variables| match program.eval(variables)? {
+            // An `if` with no `else` gives the one undefined value that may be tested.
+            nothing if nothing.is_undefined() => ENVIRONMENT
+                .compile_expression("not nothing")?
+                .eval(minijinja::context!(nothing))
+                .map(|_| Value::Null),
+            value => convert::to_json(&value),
+        })
     }
 
     pub fn holds(&self, scope: &Scope) -> Result<bool, RenderError> {
@@ -169,7 +173,7 @@ impl Text {
     pub fn compile_path(source: &str) -> Result<Self, String> {
         let mut environment = ENVIRONMENT.clone();
         environment.set_formatter(|out, _, value| {
-            let text = convert::to_text(value)?;
+            let text = convert::to_output(value)?;
             let escaped = utf8_percent_encode(&text, URL_COMPONENT);
             Ok(if value.is_safe() { out.write_str(&text) } else { write!(out, "{escaped}") }?)
         });
@@ -177,7 +181,9 @@ impl Text {
     }
 
     fn compile_in(mut environment: Environment<'static>, source: &str) -> Result<Self, String> {
-        environment.add_template_owned(Self::NAME, source.to_owned()).map_err(|error| describe(&error))?;
+        environment
+            .add_template_owned(Self::NAME, names::cover_missing_parents(source, Syntax::Text))
+            .map_err(|error| describe(&error))?;
         let reads = environment
             .get_template(Self::NAME)
             .map_err(|error| describe(&error))?
@@ -282,6 +288,29 @@ mod tests {
         for template in ["{{ args.a | default(1) }} {{ context.user }}", "{{ thread.id }}"] {
             assert_eq!(render(json!(template), json!({})).unwrap_err().code, ErrorCode::Denied);
         }
+    }
+
+    #[test]
+    fn a_default_covers_a_missing_parent() {
+        let args = json!({"user": {"tags": ["é"]}, "none": null});
+        for (expression, expected) in [
+            ("args.a.b.c | default(1)", json!(1)),
+            ("args.none.b[0] | default(args.x['y'] | d(2))", json!(2)),
+            ("'é' ~ args.user.tags[0] | default('x')", json!("éé")),
+            (
+                "[args.a.b is defined, args.user.tags is not defined, 1 in [1] | default([])]",
+                json!([false, false, true]),
+            ),
+        ] {
+            assert_eq!(render(json!(format!("{{{{ {expression} }}}}")), args.clone()).unwrap(), expected);
+        }
+        assert_eq!(render(json!("é {{ context.user.name | default('you') }}."), args).unwrap(), "é you.");
+    }
+
+    #[test]
+    fn an_if_with_no_else_gives_nothing() {
+        let template = json!(["{{ args.n }} item{{ 's' if args.n != 1 }}", "{{ 'a' if false }}"]);
+        assert_eq!(render(template, json!({"n": 1})).unwrap(), json!(["1 item", null]));
     }
 
     #[test]

@@ -5,6 +5,9 @@ use minijinja::machinery::{Token, tokenize};
 use super::ENVIRONMENT;
 use super::scope::VARIABLES;
 
+/// After one of these, `[` starts a list.
+const KEYWORDS: [&str; 6] = ["and", "else", "if", "in", "not", "or"];
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Syntax {
     Expression,
@@ -32,6 +35,39 @@ pub fn check(source: &str, syntax: Syntax) -> Result<Vec<&'static str>, String> 
     let is_mentioned =
         |name: &&str| tokens.iter().any(|token| matches!(token, Token::Ident(word) if word == name));
     Ok(VARIABLES.into_iter().filter(is_mentioned).collect())
+}
+
+/// Lets `default` and `is defined` cover a missing parent: `a.b.c | default(1)` looks up each step with
+/// the filter `step`, which passes on what is undefined.
+pub fn cover_missing_parents(source: &str, syntax: Syntax) -> String {
+    let tokens = tokenize(source, syntax == Syntax::Expression, ENVIRONMENT.syntax().clone());
+    let (tokens, spans): (Vec<_>, Vec<_>) = tokens.map_while(Result::ok).unzip();
+    let mut covered = source.to_owned();
+    for after in (0..tokens.len()).rev() {
+        let is_covered = matches!(
+            tokens[after..],
+            [Token::Pipe, Token::Ident("default" | "d"), ..]
+                | [Token::Ident("is"), Token::Ident("defined" | "undefined"), ..]
+                | [Token::Ident("is"), Token::Ident("not"), Token::Ident("defined" | "undefined"), ..]
+        );
+        let mut end = if is_covered { after } else { 0 };
+        loop {
+            let (length, key) = match tokens[..end] {
+                [.., Token::Dot, Token::Ident(name)] => (2, format!("'{name}'")),
+                [.., Token::Ident(owner), Token::BracketOpen, _, Token::BracketClose]
+                    if !KEYWORDS.contains(&owner) =>
+                {
+                    let key = spans[end - 2];
+                    (3, source[key.start_offset as usize..key.end_offset as usize].to_owned())
+                }
+                _ => break,
+            };
+            let written = spans[end - length].start_offset as usize..spans[end - 1].end_offset as usize;
+            covered.replace_range(written, &format!("|step({key})"));
+            end -= length;
+        }
+    }
+    covered
 }
 
 /// Whether any template can see a variable or a function of this name.

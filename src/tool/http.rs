@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{Body, Built, Invocation, Workshop};
 use crate::json;
-use crate::model::{CallError, Effect, ErrorCode, Outcome, Output};
+use crate::model::{CallError, Effect, ErrorCode, Outcome};
 use crate::setting::{Place, Problem};
 use crate::source::http::{HttpSource, Request, effect_of, form_body, pairs, render_headers};
 use crate::template::{Scope, Template, Text};
@@ -134,6 +134,6 @@ impl Body for HttpBody {
             idempotency_key: (call.idempotency_key)(),
             max_response: call.facts.limits.result,
         };
-        self.source.send(request, &scope).await.map(Output::of)
+        self.source.send(request, &scope).await
     }
 }

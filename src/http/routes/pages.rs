@@ -25,9 +25,9 @@ macro_rules! embedded {
     };
 }
 
-const CONSOLE: [(&str, &str); 12] = embedded! {
+const CONSOLE: [(&str, &str); 13] = embedded! {
     "index.html" "style.css" "main.js" "api.js" "dom.js" "form.js" "tools.js" "threads.js" "transcript.js"
-    "timeline.js" "files.js" "approvals.js"
+    "timeline.js" "files.js" "approvals.js" "swagger.js"
 };
 
 pub fn routes() -> OpenApiRouter<Shared> {
@@ -52,9 +52,10 @@ async fn openapi(State(service): State<Shared>, headers: HeaderMap) -> Result<Js
 }
 
 fn swagger_file(name: &str) -> Result<Response, Refusal> {
-    // Left alone, Swagger UI would send the spec's address to a validator on the internet.
-    let config = utoipa_swagger_ui::Config::from("/openapi.json").validator_url("none").use_base_layout();
-    let file = utoipa_swagger_ui::serve(name, Arc::new(config))
+    if name == "swagger-initializer.js" {
+        return console_file("swagger.js");
+    }
+    let file = utoipa_swagger_ui::serve(name, Arc::default())
         .ok()
         .flatten()
         .ok_or_else(|| Refusal::not_found("file", name))?;

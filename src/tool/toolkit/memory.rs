@@ -34,10 +34,14 @@ impl MemoryToolkit {
     pub fn build(&self) -> Vec<Ready> {
         let namespace: Arc<[_]> =
             self.namespace.clone().unwrap_or_else(|| vec![Template::Constant("memories".into())]).into();
-        let tool = |name, description, params, action, effect| {
-            let built = Built::new(Memory { namespace: Arc::clone(&namespace), action }, effect);
-            Ready { uses_store: true, ..Ready::own(name, description, params, built) }
-        };
+        let tool =
+            |name, description, params, action, effect| {
+                let writes = effect != Effect::Read;
+                // The store is ordered as a folder would be, with a file for each key.
+                let built = Built::new(Memory { namespace: Arc::clone(&namespace), action }, effect)
+                    .reaching("(store)", writes.then_some("key"), writes);
+                Ready { uses_store: true, ..Ready::own(name, description, params, built) }
+            };
         let key = json!({"type": "string", "minLength": 1, "maxLength": MAX_ID_BYTES, "description": "A short name for the memory."});
         let text =
             json!({"type": "string", "description": "What to remember, as a sentence that stands alone."});

@@ -135,3 +135,15 @@ def test_the_theme_follows_the_system_until_one_is_chosen(visit, server, system,
     page.get_by_role("button", name=f"{other} theme").click()
     page.reload()
     assert theme() == other
+
+
+def test_an_optional_enum_behind_a_reference_is_a_choice(visit, serve):
+    schema = {
+        "properties": {"colour": {"anyOf": [{"$ref": "#/$defs/Colour"}, {"type": "null"}]}},
+        "$defs": {"Colour": {"type": "string", "enum": ["red", "blue"]}},
+    }
+    paint = {"description": "Paint.", "input_schema": schema, "content": "{{ args.colour }}"}
+    page = visit(serve({"tools": {"paint": paint}}), "tools/paint")
+    box(page, "colour").select_option("blue")
+    run(page)
+    expect(content(page)).to_have_text("blue")

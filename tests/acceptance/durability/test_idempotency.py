@@ -51,7 +51,8 @@ def test_a_large_changed_value_is_replayed_as_it_was_then(server, other, thread)
     for _ in "at that version", "at a later one":
         assert other.post_calls(*calls, thread=thread, **options).content == first.content
         assert other.http.get(f"/v1/batches/{first.json()['id']}").content == first.content
-        assert other.http.get("/v1/batches", params={"thread": thread}).json()["batches"] == [first.json()]
+        (listed,) = other.http.get("/v1/batches", params={"thread": thread}).json()["batches"]
+        assert listed == {field: value for field, value in first.json().items() if field != "changed"}
         patch({"notes": []}, overwrite=True)
 
 

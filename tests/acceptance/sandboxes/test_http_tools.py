@@ -174,6 +174,13 @@ def test_a_body_is_capped_after_decompression(tools, api):
     assert tools.text("get", id=1) == "a" * 500
 
 
+def test_an_image_comes_back_as_an_image(tools, api):
+    api.expect(Reply(b"\x89PNG", headers={"Content-Type": "image/png"}))
+    headers = {"Toolyard-Context": '{"user": "u1"}'}
+    content = tools.server.http.post("/v1/tools/get", json={"id": 1}, headers=headers).json()["content"]
+    assert content == [{"type": "image", "base64": "iVBORw==", "mime_type": "image/png"}]
+
+
 def test_an_endless_download_is_hung_up_on(tools, api):
     api.expect(Reply(itertools.repeat(b"a" * 65536)))
     tools.error("too_large", "get", id=1)

@@ -241,3 +241,22 @@ def test_a_write_that_returns_what_only_a_query_can_is_told_to_cast_it(serve, ad
     tools = Caller(serve({"sources": {"db": {"kind": "sql", "url": admin}}, "tools": written}))
     assert "Cast that column to `text`" in tools.error("tool_error", "bare")
     assert len(tools.json("cast")) == 1
+
+
+@pytest.mark.parametrize(
+    ("expression", "value", "expected"),
+    [
+        ("'[5,6,7]'::jsonb -> :v", 2, 7),
+        ("substring('abcdef' from :v)", 2, "bcdef"),
+        ("date '2024-03-01' - :v", 1, "2024-02-29"),
+        ("date '2024-03-01' + :v", 1, "2024-03-02"),
+        (":v * 2000000000", 2, 4_000_000_000),
+        ("jsonb_build_object('o', :v)", {"k": 1}, {"o": {"k": 1}}),
+        ("""'{"k": 1, "l": 2}'::jsonb @> :v""", {"k": 1}, True),
+        (":v::date + interval '1 day'", "2024-02-28", "2024-02-29 00:00:00"),
+    ],
+)
+def test_a_bound_value_means_what_its_literal_would(serve, admin, expression, value, expected):
+    tool = own_tool(f"select {expression} as result", params={"v": "any"})
+    tools = Caller(serve({"sources": {"db": {"kind": "sql", "url": admin}}, "tools": {"own": tool}}))
+    assert tools.json("own", v=value) == [{"result": expected}]

@@ -22,6 +22,7 @@ use crate::model::{CallError, ErrorCode};
 use crate::source::sql::statement::{Statement, Use};
 use crate::source::sql::{Failure, database_error};
 
+const ATTEMPTS: usize = 3;
 const MAX_PLANS: usize = 4096;
 const DECLARE_HELD: &str = "declare held no scroll cursor with hold for ";
 
@@ -64,15 +65,21 @@ fn text_with_types(statement: &Statement, types: &[Option<&str>]) -> String {
     })
 }
 
-/// The type that a literal of this value would have. Text takes the type of its place, as a literal does.
-fn own_type(used: &Use, value: &Value) -> Option<&'static str> {
+/// The types that a value is tried as, in turn. With none it takes the type of its place, as text always does.
+fn own_types(used: &Use, value: &Value) -> [Option<&'static str>; ATTEMPTS] {
     match value {
-        _ if used.only_tested_for_null => Some("text"),
-        Value::Bool(_) => Some("bool"),
-        Value::Number(number) if number.is_i64() => Some("int8"),
-        Value::Number(_) => Some("numeric"),
-        _ => None,
+        _ if used.only_tested_for_null => [Some("text"); ATTEMPTS],
+        Value::Bool(_) => [Some("bool"), Some("bool"), None],
+        // `substr(name, :n)` and `doc -> :n` have no form for int8, and `zip = :zip` none for a number.
+        Value::Number(number) if number.is_i64() => [Some("int8"), Some("int4"), None],
+        Value::Number(_) => [Some("numeric"), Some("numeric"), None],
+        Value::Object(_) => [Some("json"), Some("jsonb"), None],
+        _ => [None; ATTEMPTS],
     }
+}
+
+fn types_to_try(statement: &Statement, args: &Object, attempt: usize) -> Vec<Option<&'static str>> {
+    parameters(statement).iter().map(|used| own_types(used, used.value(args))[attempt]).collect()
 }
 
 impl Plans {
@@ -83,19 +90,16 @@ impl Plans {
         args: &Object,
         in_transaction: bool,
     ) -> Result<Arc<Plan>, Failure> {
-        let own_types: Vec<_> =
-            parameters(statement).iter().map(|used| own_type(used, used.value(args))).collect();
-        let key = text_with_types(statement, &own_types);
+        let key = text_with_types(statement, &types_to_try(statement, args, 0));
         if let Some(plan) = self.0.lock().get(&key) {
             return Ok(Arc::clone(plan));
         }
-        let (prefix, prepared) = match infer_either_way(connection, statement, "", args, in_transaction).await
-        {
+        let (prefix, prepared) = match infer_in_turn(connection, statement, "", args, in_transaction).await {
             Ok(prepared) if !prepared.columns().iter().any(is_text_only) => ("", prepared),
             // sqlx cannot describe a multirange. A cursor's declaration has no columns, and its rows come as text.
             Ok(_) | Err(sqlx::Error::ColumnDecode { .. }) => (
                 DECLARE_HELD,
-                infer_either_way(connection, statement, DECLARE_HELD, args, in_transaction)
+                infer_in_turn(connection, statement, DECLARE_HELD, args, in_transaction)
                     .await
                     .map_err(no_cursor)?,
             ),
@@ -148,21 +152,21 @@ fn is_text_only(column: &PgColumn) -> bool {
     TEXT_ONLY.contains(&column.type_info().name().to_lowercase().trim_matches(['_', '[', ']']))
 }
 
-async fn infer_either_way(
+async fn infer_in_turn(
     connection: &mut PgConnection,
     statement: &Statement,
     prefix: &str,
     args: &Object,
     in_transaction: bool,
 ) -> sqlx::Result<PgStatement> {
-    let types =
-        |args: &Object| parameters(statement).iter().map(|used| own_type(used, used.value(args))).collect();
-    match infer(connection, statement, prefix, types(args), in_transaction).await {
-        // `substr(name, :n)` has no form for int8, and `zip = :zip` none for a number.
-        Err(sqlx::Error::Database(_)) => {
-            infer(connection, statement, prefix, types(&Object::new()), in_transaction).await
+    let mut attempt = 0;
+    loop {
+        match infer(connection, statement, prefix, types_to_try(statement, args, attempt), in_transaction)
+            .await
+        {
+            Err(sqlx::Error::Database(_)) if attempt + 1 < ATTEMPTS => attempt += 1,
+            inferred => return inferred,
         }
-        inferred => inferred,
     }
 }
 

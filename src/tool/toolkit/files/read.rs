@@ -1,13 +1,10 @@
 use std::fmt::Write;
 use std::io::{Read, Seek};
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use serde::Deserialize;
 
 use super::{Room, unreadable};
-use crate::json;
-use crate::model::{Block, Content, Output};
+use crate::model::Output;
 use crate::source::files::{FileError, FilePath, Folder, Lines};
 
 #[derive(Deserialize)]
@@ -41,11 +38,7 @@ pub fn read_file(folder: &Folder, args: ReadFile, room: Room) -> Result<Output, 
             )));
         }
         file.take(room.bytes).read_to_end(&mut bytes).map_err(unreadable)?;
-        let content = Content::Blocks(vec![Block::Image {
-            base64: BASE64_STANDARD.encode(bytes),
-            mime_type: mime_type.to_owned(),
-        }]);
-        return Ok(Output { result: json::to_value(&content), content: Some(content), ..Output::default() });
+        return Ok(Output::of_image(&bytes, mime_type));
     }
     file.rewind().map_err(unreadable)?;
     let not_text = || {

@@ -7,7 +7,7 @@ use percent_encoding::utf8_percent_encode;
 use serde_json::Value;
 
 use crate::json::{self, Object};
-use crate::model::{Outcome, Output};
+use crate::model::Outcome;
 use crate::source::http::{HttpSource, Request, form_body, pairs};
 use crate::template::URL_COMPONENT;
 use crate::tool::http::refuse_empty_segments;
@@ -215,6 +215,6 @@ impl Body for OperationBody {
             idempotency_key: (call.idempotency_key)(),
             max_response: call.facts.limits.result,
         };
-        self.source.send(request, &call.scope()).await.map(Output::of)
+        self.source.send(request, &call.scope()).await
     }
 }
