@@ -2,8 +2,6 @@
 
 ARG BUILD_IMAGE=rust:1.95-bookworm
 ARG RUNTIME_IMAGE=debian:bookworm-slim
-# The stage that holds /toolyard. Name an image that has one to skip compiling.
-ARG BINARY_FROM=build
 
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /source
@@ -22,15 +20,13 @@ RUN touch src/lib.rs src/main.rs \
     && cargo build --release --locked \
     && cp target/release/toolyard /toolyard
 
-FROM ${BINARY_FROM} AS binary
-
 FROM ${RUNTIME_IMAGE} AS base
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates \
     && rm -r /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --no-create-home --home-dir /data toolyard \
     && install --directory --owner toolyard --group toolyard /data
-COPY --from=binary /toolyard /usr/local/bin/toolyard
+COPY --from=build /toolyard /usr/local/bin/toolyard
 WORKDIR /app
 COPY config config
 ENV TOOLYARD_LISTEN=0.0.0.0:8080 TOOLYARD_DATA=/data

@@ -7,7 +7,7 @@ services:
     build:
       context: .
       target: ${TOOLYARD_TARGET:-runtime}
-      args: [BUILD_IMAGE, RUNTIME_IMAGE, BINARY_FROM]
+      args: [BUILD_IMAGE, RUNTIME_IMAGE]
     env_file:
       - {path: .env, required: false} # for the variables that your config names
     environment:
