@@ -7,10 +7,14 @@
  * @typedef {{source: string, path: string, size: number}} FileRef
  * @typedef {{tool_call_id: string, name: string, status: string, started_ms?: number, duration_ms?: number,
  *   args?: JsonObject, expires_at?: string, artifact?: unknown, update?: unknown, repairs?: unknown[],
- *   files?: FileRef[], error?: {code: string, message: string}}} Call
- * @typedef {{id: string, status: string, created_at: string, calls: Call[], messages?: JsonObject[], changed?: JsonObject,
+ *   job?: string, progress?: unknown, files?: FileRef[], error?: {code: string, message: string}}} Call
+ * @typedef {{id: string, kind: string, index: number, name: string, args: JsonObject, expires_at: string, summary?: string,
+ *   message?: string, schema?: JsonObject, thread?: string, agent?: string}} Pending
+ * @typedef {{id: string, status: string, created_at: string, calls: Call[], pending?: Pending[], ignored?: {reason: string}[],
+ *   messages?: JsonObject[], changed?: JsonObject,
  *   goto?: string[], thread?: {id: string, version?: number}}} Batch
- * @typedef {{id: string, version: number, state: JsonObject, agent?: string, open_batch?: string, updated_at: string}} Thread
+ * @typedef {{id: string, version: number, state: JsonObject, agent?: string, open_batch?: string, parent?: string,
+ *   updated_at: string}} Thread
  */
 
 /** A request that the server refused, or that never reached it. */
@@ -46,7 +50,9 @@ export function parse(text) {
   const { rawJSON } = /** @type {{rawJSON?: (digits: string) => unknown}} */ (JSON);
   /** @type {(key: string, value: unknown, context?: {source?: string}) => unknown} */
   const exact = (_, value, context) =>
-    rawJSON && context?.source && Number.isInteger(value) && !Number.isSafeInteger(value) ? rawJSON(context.source) : value;
+    rawJSON && context?.source && Number.isInteger(value) && !Number.isSafeInteger(value)
+      ? rawJSON(context.source)
+      : value;
   return JSON.parse(text, exact);
 }
 
@@ -65,7 +71,10 @@ export async function request(url, options = {}) {
     throw new Problem("The server cannot be reached.");
   });
   if (response.ok) return response;
-  const body = await response.text().then(parse).catch(() => ({}));
+  const body = await response
+    .text()
+    .then(parse)
+    .catch(() => ({}));
   if (response.status === 401) events.dispatchEvent(new Event("unauthorized"));
   throw new Problem(body.detail ?? `The server answered ${response.status}.`, response.status, body);
 }

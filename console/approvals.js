@@ -1,24 +1,20 @@
-// Calls that wait for a person, and the four things that a person can say.
+// The batches that wait.
 
-import { get, getAll, path, postBatch } from "./api.js";
-import { badge, empty, fill, folded, h, pairs, problem, time } from "./dom.js";
-import { actionForm, argumentsForm, field, readObject } from "./form.js";
+import { getAll, path, postBatch } from "./api.js";
+import { badge, empty, fill, folded, h, problem, time } from "./dom.js";
+import { field, readObject } from "./form.js";
+import { pendingEntry } from "./pending.js";
 import { outcome } from "./timeline.js";
 
 /**
  * @typedef {import("./api.js").Batch} Batch
- * @typedef {import("./api.js").Call} Call
+ * @typedef {import("./api.js").Pending} Pending
  * @typedef {import("./api.js").JsonObject} JsonObject
  */
 
 /** @returns {Promise<Batch[]>} */
 export function waitingBatches() {
   return getAll("/v1/batches", "batches", { status: "waiting" });
-}
-
-/** @param {Call} call */
-export function isPending(call) {
-  return call.status === "pending";
 }
 
 /** @returns {import("./main.js").Section} */
@@ -34,101 +30,100 @@ export function approvalsSection() {
    */
   function onWaiting(waiting) {
     if (waiting instanceof Error) return fill(status, problem(waiting));
-    for (const batch of waiting.toReversed().filter(({ id }) => !cards.has(id))) {
-      cards.set(batch.id, list.appendChild(approvalCard(batch)));
+    for (const batch of waiting.toReversed()) {
+      const card = cards.get(batch.id);
+      if (card) card.dispatchEvent(new CustomEvent("news", { detail: batch }));
+      else cards.set(batch.id, list.appendChild(approvalCard(batch)));
     }
     const ids = new Set(waiting.map(({ id }) => id));
     for (const [id, card] of cards) card.classList.toggle("stale", !ids.has(id));
-    fill(status, !cards.size && empty("Nothing is waiting", "Calls to tools with the approval option appear here as they arrive."));
+    fill(
+      status,
+      !cards.size &&
+        empty("Nothing is waiting", "Calls that wait, for a person or for anything else, appear here as they arrive."),
+    );
   }
-  const page = h("div", "page narrow", h("h1", {}, "Approvals"),
-    h("p", "lead", "These calls do not run until someone decides. The first decision stands."), list, status);
+  const page = h(
+    "div",
+    "page narrow",
+    h("h1", {}, "Approvals"),
+    h("p", "lead", "These calls do not go on until someone decides or answers. The first word stands."),
+    list,
+    status,
+  );
   return { element: h("div", { class: "detail", id: "content", tabindex: -1 }, page), show() {}, onWaiting };
 }
 
 /**
- * A waiting batch, which turns into its results once every call is decided.
+ * A waiting batch, which turns into its results once nothing in it waits.
  * @param {Batch} first @param {() => void} [onFinished]
  */
 export function approvalCard(first, onFinished) {
   const card = h("article", { class: "card approval", tabindex: -1, "aria-label": `Batch ${first.id}` });
   const notice = h("div");
   const secrets = h("textarea", { rows: 2, placeholder: "{ }" });
-  const secretsFold = folded("Secret context", field("Secret values", secrets, "Values of secret_context are never stored. If the call needs one, send it again here."));
+  const secretsFold = folded(
+    "Secret context",
+    field(
+      "Secret values",
+      secrets,
+      "Values of secret_context are never stored. If the call needs one, send it again here.",
+    ),
+  );
 
-  /** @param {number} index @param {JsonObject} decision */
-  async function decide(index, decision) {
-    const body = { decisions: [{ index, ...decision }], context: readObject(secrets, "Secret values") };
-    const batch = await postBatch(path`/v1/batches/${first.id}/decisions`, body);
-    // A late decision is no error: the answer tells of the one that came first.
-    const wasOverruled = decision.type === "reject" && batch.calls[index].status === "success";
-    fill(notice, wasOverruled && problem("Someone else decided first, so this call was not rejected."));
+  /** @type {Map<string, HTMLElement>} By id, so that what is typed into one stays when another is settled. */
+  const entries = new Map();
+  let isEnded = false;
+
+  /** @param {Pending} pending @param {JsonObject} reply */
+  async function send({ id, kind }, reply) {
+    const [route, context] = [kind === "approval" ? "decisions" : "answers", readObject(secrets, "Secret values")];
+    const batch = await postBatch(path`/v1/batches/${first.id}/${route}`, { [route]: [{ id, ...reply }], context });
+    // A late reply is no error: the answer tells of the one that came first.
+    const unheeded = reply.type === "reject" ? "This call was not rejected." : "Yours changed nothing.";
+    const [late] = batch.ignored ?? [];
+    fill(notice, late && problem(`${late.reason} ${unheeded}`));
     show(batch);
     card.focus();
+  }
+
+  /** @param {Batch} batch @param {Pending} pending */
+  function entry(batch, pending) {
+    const element =
+      entries.get(pending.id) ??
+      pendingEntry(pending, batch.calls[pending.index].name, (reply) => send(pending, reply));
+    entries.set(pending.id, element);
+    return element;
   }
 
   /** @param {Batch} batch */
   function show(batch) {
     const isWaiting = batch.status === "waiting";
+    isEnded = !isWaiting;
     card.classList.toggle("open", isWaiting);
-    const heading = h("div", "row",
+    const heading = h(
+      "div",
+      "row",
       badge(batch.status),
       isWaiting && batch.thread && h("a", { href: path`#/threads/${batch.thread.id}` }, batch.thread.id),
       h("span", "hint ended", "No longer waiting"),
-      h("span", "hint push", "Asked at ", time(first.created_at)));
-    const calls = () => batch.calls.map((call, index) => isPending(call)
-      ? pendingCall(call, (decision) => decide(index, decision))
-      : h("div", "row", h("span", "name", call.name), badge(call.status, call.error?.code)));
+      h("span", "hint push", "Asked at ", time(first.created_at)),
+    );
+    const calls = () =>
+      batch.calls.flatMap((call, index) =>
+        call.status === "pending"
+          ? (batch.pending ?? []).filter((pending) => pending.index === index).map((pending) => entry(batch, pending))
+          : h("div", "row", h("span", "name", call.name), badge(call.status, call.error?.code)),
+      );
     fill(card, heading, notice, isWaiting ? [...calls(), secretsFold] : outcome(batch));
     if (!isWaiting && !notice.firstChild) onFinished?.();
   }
 
+  // A call that goes on elsewhere may come to wait for something new.
+  card.addEventListener("news", (event) => {
+    const batch = /** @type {CustomEvent<Batch>} */ (event).detail;
+    if (!isEnded && batch.pending?.some(({ id }) => !entries.has(id))) show(batch);
+  });
   show(first);
   return card;
-}
-
-/** @param {Call} call @param {(decision: JsonObject) => Promise<void>} decide */
-function pendingCall(call, decide) {
-  const args = call.args ?? {};
-  const body = h("div");
-  const button = (/** @type {string} */ text, /** @type {() => unknown} */ onclick) => h("button", { type: "button", onclick }, text);
-
-  function choices() {
-    const shown = Object.keys(args).length ? pairs(args) : h("p", "hint", "No arguments.");
-    return actionForm(() => decide({ type: "approve" }), shown, h("div", "row",
-      h("button", "primary", "Approve"),
-      button("Edit", edit),
-      button("Reject", () => explain("reject")),
-      button("Respond", () => explain("respond"))));
-  }
-
-  /** @param {HTMLElement} submit @param {() => JsonObject} decision @param {HTMLElement[]} fields */
-  function ask(submit, decision, ...fields) {
-    const back = button("Back", () => {
-      fill(body, choices());
-      body.querySelector(/** @type {"button"} */ ("button[type]"))?.focus();
-    });
-    fill(body, actionForm(async () => decide(decision()), ...fields, h("div", "row", submit, back)));
-    body.querySelector(/** @type {"input"} */ (".field :is(input, textarea, select)"))?.focus();
-  }
-
-  async function edit() {
-    // An approver's key may not be allowed to see the tool. Then the arguments are edited as JSON.
-    const tool = await get(path`/v1/tools/${call.name}`).catch(() => ({ input_schema: {} }));
-    const form = argumentsForm(tool.input_schema, args);
-    ask(h("button", "primary", "Approve as edited"), () => ({ type: "edit", args: form.read() }), form.element);
-  }
-
-  /** @param {"reject" | "respond"} type */
-  function explain(type) {
-    const message = h("textarea", { rows: 2, required: type === "respond" });
-    const decision = () => ({ type, message: message.value || undefined });
-    if (type === "reject") ask(h("button", "danger", "Reject call"), decision, pairs(args), field("Reason", message, "Optional. The model reads it."));
-    else ask(h("button", "primary", "Send response"), decision, pairs(args), field("Response", message, "The call does not run. The model reads this as its result."));
-  }
-
-  fill(body, choices());
-  return h("div", { class: "stack", role: "group", "aria-label": call.name },
-    h("div", "row", h("h3", "name", call.name), call.expires_at && h("span", "hint push", "Expires ", time(call.expires_at))),
-    body);
 }

@@ -27,10 +27,16 @@ export function fill(element, ...children) {
 
 /** @type {Record<string, string>} */
 const TONES = {
-  success: "good", completed: "good",
-  error: "bad", failed: "bad",
-  pending: "warn", waiting: "warn", approval: "warn",
-  running: "info", write: "info", idempotent: "info",
+  success: "good",
+  completed: "good",
+  error: "bad",
+  failed: "bad",
+  pending: "warn",
+  waiting: "warn",
+  approval: "warn",
+  running: "info",
+  write: "info",
+  idempotent: "info",
 };
 
 /** @param {string} word A status or an effect. */
@@ -70,7 +76,7 @@ export function code(text) {
 }
 
 /** Spells out the characters that hide or reorder text. @param {string} text */
-function visible(text) {
+export function visible(text) {
   const spell = (/** @type {string} */ mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`;
   return text.replace(/[\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]/g, spell);
 }
@@ -98,8 +104,13 @@ export function json(value) {
 
 /** Names beside their values. Text of several lines, such as a program, keeps its lines. @param {Record<string, unknown>} object */
 export function pairs(object) {
-  const shown = (/** @type {unknown} */ value) => (typeof value === "string" && value.trim().includes("\n") ? code(visible(value)) : json(value));
-  return h("dl", "pairs", Object.entries(object).flatMap(([name, value]) => [h("dt", {}, visible(name)), h("dd", {}, shown(value))]));
+  const shown = (/** @type {unknown} */ value) =>
+    typeof value === "string" && value.trim().includes("\n") ? code(visible(value)) : json(value);
+  return h(
+    "dl",
+    "pairs",
+    Object.entries(object).flatMap(([name, value]) => [h("dt", {}, visible(name)), h("dd", {}, shown(value))]),
+  );
 }
 
 /** @param {number} count @param {string} noun */
@@ -117,7 +128,10 @@ export function duration(ms) {
 export function time(when) {
   const date = new Date(when);
   const isToday = date.toDateString() === new Date().toDateString();
-  const text = date.toLocaleString(undefined, isToday ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" });
+  const text = date.toLocaleString(
+    undefined,
+    isToday ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" },
+  );
   return h("time", { datetime: date.toISOString() }, text);
 }
 
@@ -127,7 +141,10 @@ export function time(when) {
  */
 export function later(load, className = "stack") {
   const box = h("div", className, h("p", "loading", "Loading…"));
-  load().then((content) => fill(box, content), (error) => fill(box, problem(error)));
+  load().then(
+    (content) => fill(box, content),
+    (error) => fill(box, problem(error)),
+  );
   return box;
 }
 
@@ -170,7 +187,12 @@ export function paged(load, { more, none, upwards }) {
 export function browser(noun, list, addressOf) {
   const links = () => [...list.querySelectorAll("a")];
   const shown = () => links().filter((link) => !link.hidden);
-  const filter = h("input", { type: "search", id: "filter", "aria-label": `Filter ${noun}`, placeholder: `Filter ${noun}  ( / )` });
+  const filter = h("input", {
+    type: "search",
+    id: "filter",
+    "aria-label": `Filter ${noun}`,
+    placeholder: `Filter ${noun}  ( / )`,
+  });
   const noMatch = h("p", { class: "hint", role: "status" });
   const detail = h("div", { class: "detail", id: "content", tabindex: -1 });
   let chosen = "";

@@ -6,14 +6,22 @@ import { code, empty, fill, h, later, paged, problem } from "./dom.js";
 /** @typedef {import("./api.js").FileRef} FileRef */
 
 const IMAGE_TYPES = new Map([
-  ["png", "image/png"], ["jpg", "image/jpeg"], ["jpeg", "image/jpeg"], ["gif", "image/gif"], ["webp", "image/webp"], ["svg", "image/svg+xml"],
+  ["png", "image/png"],
+  ["jpg", "image/jpeg"],
+  ["jpeg", "image/jpeg"],
+  ["gif", "image/gif"],
+  ["webp", "image/webp"],
+  ["svg", "image/svg+xml"],
 ]);
 const LARGEST_PREVIEW = 8 << 20;
 const TEXT_SHOWN = 64 << 10;
 
 /** @param {string} threadId @param {string} source @param {string} file */
 function address(threadId, source, file) {
-  return [path`/v1/threads/${threadId}/files/${source}`, ...file.split("/").filter(Boolean).map(encodeURIComponent)].join("/");
+  return [
+    path`/v1/threads/${threadId}/files/${source}`,
+    ...file.split("/").filter(Boolean).map(encodeURIComponent),
+  ].join("/");
 }
 
 /** @param {number} bytes */
@@ -68,11 +76,24 @@ export function fileView(threadId, file, openImage) {
   const name = file.path.slice(file.path.lastIndexOf("/") + 1);
   const imageType = IMAGE_TYPES.get(name.slice(name.lastIndexOf(".") + 1).toLowerCase());
   const status = h("div");
-  const onclick = () => download(url, name).then(() => fill(status), (error) => fill(status, problem(error)));
-  const view = lazy(h("summary", {}, heading), () => h("div", "stack",
-    later(() => preview(url, file, imageType)),
-    h("div", "row", h("button", { type: "button", class: "small", "aria-label": `Download ${name}`, onclick }, "Download")),
-    status));
+  const onclick = () =>
+    download(url, name).then(
+      () => fill(status),
+      (error) => fill(status, problem(error)),
+    );
+  const view = lazy(h("summary", {}, heading), () =>
+    h(
+      "div",
+      "stack",
+      later(() => preview(url, file, imageType)),
+      h(
+        "div",
+        "row",
+        h("button", { type: "button", class: "small", "aria-label": `Download ${name}`, onclick }, "Download"),
+      ),
+      status,
+    ),
+  );
   view.open = openImage && imageType !== undefined;
   return view;
 }
@@ -80,9 +101,12 @@ export function fileView(threadId, file, openImage) {
 /** @param {string} threadId @param {string} source @param {string} at @returns {HTMLElement} */
 function folder(threadId, source, at) {
   /** @param {import("./api.js").JsonObject} item */
-  const row = (item) => item.type === "folder"
-    ? lazy(h("summary", {}, h("span", "name", `${item.path.replace(/^\//, "")}/`)), () => folder(threadId, source, item.path))
-    : fileView(threadId, { source, path: item.path, size: item.size }, false);
+  const row = (item) =>
+    item.type === "folder"
+      ? lazy(h("summary", {}, h("span", "name", `${item.path.replace(/^\//, "")}/`)), () =>
+          folder(threadId, source, item.path),
+        )
+      : fileView(threadId, { source, path: item.path, size: item.size }, false);
   /** @param {string} [cursor] */
   async function load(cursor) {
     const page = await get(address(threadId, source, at), { limit: 200, cursor });

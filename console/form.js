@@ -11,8 +11,16 @@ import { fill, h, pretty, problem } from "./dom.js";
  */
 
 const RULES = {
-  format: "format", minimum: "at least", exclusiveMinimum: "above", maximum: "at most", exclusiveMaximum: "below",
-  minLength: "min length", maxLength: "max length", minItems: "min items", maxItems: "max items", pattern: "matches",
+  format: "format",
+  minimum: "at least",
+  exclusiveMinimum: "above",
+  maximum: "at most",
+  exclusiveMaximum: "below",
+  minLength: "min length",
+  maxLength: "max length",
+  minItems: "min items",
+  maxItems: "max items",
+  pattern: "matches",
 };
 
 let fieldsMade = 0;
@@ -22,10 +30,13 @@ export function field(label, input, help, kind) {
   input.id = `field-${++fieldsMade}`;
   input.spellcheck = false;
   if (help) input.setAttribute("aria-describedby", `${input.id}-help`);
-  return h("div", "field",
+  return h(
+    "div",
+    "field",
     h("div", "row", h("label", { for: input.id }, label), kind && h("span", "hint", kind)),
     input,
-    help && h("p", { class: "hint", id: `${input.id}-help` }, help));
+    help && h("p", { class: "hint", id: `${input.id}-help` }, help),
+  );
 }
 
 /** @param {Input} input @param {string} label @param {string} expected @returns {never} */
@@ -49,7 +60,9 @@ function readJson(input, label, expected) {
 /** @param {Input} input @param {string} label @returns {JsonObject | undefined} */
 export function readObject(input, label) {
   const value = readJson(input, label, "a JSON object");
-  return value === undefined || (value && Object.getPrototypeOf(value) === Object.prototype) ? value : refuse(input, label, "a JSON object");
+  return value === undefined || (value && Object.getPrototypeOf(value) === Object.prototype)
+    ? value
+    : refuse(input, label, "a JSON object");
 }
 
 /** Follows a local `$ref`. @param {any} schema @param {JsonObject} root @returns {JsonObject} */
@@ -85,14 +98,17 @@ function control(name, schema, initial, required) {
   if (schema.enum || schema.type === "boolean") return choice(schema.enum ?? [true, false], schema, initial);
   const placeholder = "default" in schema ? plain(schema.default) : undefined;
   if (schema.type === "string") {
-    const isLong = schema.maxLength > 1000 || String(initial).includes("\n") || /^(content|code|text|body|\w+_string)$/.test(name);
+    const isLong =
+      schema.maxLength > 1000 || String(initial).includes("\n") || /^(content|code|text|body|\w+_string)$/.test(name);
     const input = isLong ? h("textarea", { rows: 4, placeholder }) : h("input", { placeholder, autocomplete: "off" });
     input.value = plain(initial ?? "");
     return { input, read: () => input.value || (required ? "" : undefined) };
   }
   const isNumber = schema.type === "integer" || schema.type === "number";
   const shape = schema.type === "array" ? "[ ]" : schema.type === "object" ? "{ }" : "JSON";
-  const input = isNumber ? h("input", { placeholder, autocomplete: "off" }) : h("textarea", { rows: 3, placeholder: placeholder ?? shape });
+  const input = isNumber
+    ? h("input", { placeholder, autocomplete: "off" })
+    : h("textarea", { rows: 3, placeholder: placeholder ?? shape });
   input.value = pretty(initial);
   return { input, read: () => readJson(input, name, isNumber ? "a number" : "JSON") };
 }
@@ -101,9 +117,16 @@ function control(name, schema, initial, required) {
 function parameter(name, schema, initial, required) {
   const { input, read } = control(name, schema, initial, required);
   input.ariaRequired = String(required);
-  const rules = Object.entries(RULES).flatMap(([keyword, words]) => (keyword in schema ? [`${words} ${plain(schema[keyword])}`] : []));
+  const rules = Object.entries(RULES).flatMap(([keyword, words]) =>
+    keyword in schema ? [`${words} ${plain(schema[keyword])}`] : [],
+  );
   const type = schema.type === "array" && schema.items?.type ? `array of ${schema.items.type}` : (schema.type ?? "any");
-  const element = field(name, input, schema.description, [type, required ? "required" : "optional", ...rules].join(" · "));
+  const element = field(
+    name,
+    input,
+    schema.description,
+    [type, required ? "required" : "optional", ...rules].join(" · "),
+  );
   // A control can change a value just by holding it (null, "", line ends), so an untouched one gives it back as it was.
   const untouched = input.value;
   return { name, element, read: () => (initial !== undefined && input.value === untouched ? initial : read()) };
@@ -113,12 +136,16 @@ function parameter(name, schema, initial, required) {
 function asFields(schema, initial) {
   const given = new Map(Object.entries(initial));
   const fields = Object.entries(schema.properties ?? {}).map(([name, property]) =>
-    parameter(name, simplify(property, schema), given.get(name), schema.required?.includes(name) ?? false));
+    parameter(name, simplify(property, schema), given.get(name), schema.required?.includes(name) ?? false),
+  );
   const read = () => {
     const values = new Map([...given, ...fields.map(({ name, read }) => /** @type {const} */ ([name, read()]))]);
     return Object.fromEntries([...values].filter(([, value]) => value !== undefined));
   };
-  return { elements: fields.length ? fields.map(({ element }) => element) : [h("p", "hint", "This tool takes no arguments.")], read };
+  return {
+    elements: fields.length ? fields.map(({ element }) => element) : [h("p", "hint", "This tool takes no arguments.")],
+    read,
+  };
 }
 
 /** @param {JsonObject} _schema @param {JsonObject} initial */
@@ -131,7 +158,7 @@ function asJson(_schema, initial) {
  * A tool's arguments, as fields or as JSON. `read` throws if some text is not the JSON that it should be.
  * @param {JsonObject} schema @param {JsonObject} initial
  */
-export function argumentsForm(schema, initial = {}) {
+export function argumentsForm(schema, initial = {}, title = "Arguments") {
   const isFreeForm = !Object.keys(schema.properties ?? {}).length && schema.additionalProperties !== false;
   const raw = h("input", { type: "checkbox", checked: isFreeForm, onchange: flip });
   let editor = (isFreeForm ? asJson : asFields)(schema, initial);
@@ -147,8 +174,18 @@ export function argumentsForm(schema, initial = {}) {
       fill(status, problem(error));
     }
   }
-  const heading = h("div", "row", h("h3", {}, "Arguments"), !isFreeForm && h("label", "switch push", raw, "Edit as JSON"));
+  const heading = h("div", "row", h("h3", {}, title), !isFreeForm && h("label", "switch push", raw, "Edit as JSON"));
   return { element: h("div", "stack", heading, body, status), read: () => editor.read() };
+}
+
+/**
+ * Any value: an object as its fields, and all else as one.
+ * @param {string} label @param {JsonObject} schema
+ * @returns {{element: HTMLElement, read: () => unknown}}
+ */
+export function valueForm(label, schema) {
+  const hasFields = Object.keys(schema.properties ?? {}).length > 0;
+  return hasFields ? argumentsForm(schema, {}, label) : parameter(label, simplify(schema, schema), undefined, true);
 }
 
 /**

@@ -1,8 +1,9 @@
 // The frame around the views: routes, the key, the theme, shortcuts, and the count of waiting calls.
 
 import { credentials, events, setCredentials } from "./api.js";
-import { approvalsSection, isPending, waitingBatches } from "./approvals.js";
+import { approvalsSection, waitingBatches } from "./approvals.js";
 import { fill } from "./dom.js";
+import { needsAPerson } from "./pending.js";
 import { threadsSection } from "./threads.js";
 import { toolsSection } from "./tools.js";
 
@@ -13,7 +14,11 @@ import { toolsSection } from "./tools.js";
  * @property {(waiting: import("./api.js").Batch[] | Error) => void} [onWaiting]
  */
 
-const SECTIONS = new Map([["tools", toolsSection], ["threads", threadsSection], ["approvals", approvalsSection]]);
+const SECTIONS = new Map([
+  ["tools", toolsSection],
+  ["threads", threadsSection],
+  ["approvals", approvalsSection],
+]);
 const POLL_MS = 4000;
 
 const byId = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
@@ -43,7 +48,8 @@ function route() {
     void poll();
   }
   current.section.show(rest);
-  for (const link of byId("sections").querySelectorAll("a")) link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
+  for (const link of byId("sections").querySelectorAll("a"))
+    link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
   document.title = `${rest[0] || name[0].toUpperCase() + name.slice(1)} · Toolyard`;
 }
 
@@ -51,7 +57,8 @@ async function poll() {
   const asking = current;
   const waiting = await waitingBatches().catch((/** @type {Error} */ error) => error);
   if (asking !== current) return;
-  const count = waiting instanceof Error ? 0 : waiting.flatMap((batch) => batch.calls.filter(isPending)).length;
+  const count =
+    waiting instanceof Error ? 0 : waiting.flatMap((batch) => (batch.pending ?? []).filter(needsAPerson)).length;
   byId("waiting").hidden = !count;
   byId("waiting").textContent = String(count);
   current?.section.onWaiting?.(waiting);

@@ -11,8 +11,20 @@ import { transcript } from "./transcript.js";
 
 /** @type {Map<string, {title: string, view: (thread: Thread) => HTMLElement}>} */
 const TABS = new Map([
-  ["activity", { title: "Activity", view: ({ id }) => h("div", "columns", column("Transcript", transcript(id)), column("Timeline", timeline(id))) }],
-  ["state", { title: "State", view: (thread) => h("div", "columns", column("Now", state(thread)), column("Changes", history(thread.id))) }],
+  [
+    "activity",
+    {
+      title: "Activity",
+      view: ({ id }) => h("div", "columns", column("Transcript", transcript(id)), column("Timeline", timeline(id))),
+    },
+  ],
+  [
+    "state",
+    {
+      title: "State",
+      view: (thread) => h("div", "columns", column("Now", state(thread)), column("Changes", history(thread.id))),
+    },
+  ],
   ["files", { title: "Files", view: ({ id }) => files(id) }],
 ]);
 
@@ -41,10 +53,21 @@ export function threadsSection() {
 
   /** @param {string[]} route */
   function show([id, tab = "activity"]) {
-    if (!id) return choose("", h("div", "page", empty("Choose a thread", "A thread is made by its first write, such as POST /v1/threads/{id}/execute.")));
+    if (!id)
+      return choose(
+        "",
+        h(
+          "div",
+          "page",
+          empty("Choose a thread", "A thread is made by its first write, such as POST /v1/threads/{id}/execute."),
+        ),
+      );
     // The page is made anew, so the control that was in use has to be found again.
     const focused = document.activeElement?.id;
-    choose(id, threadPage(id, TABS.has(tab) ? tab : "activity", () => show([id, tab])));
+    choose(
+      id,
+      threadPage(id, TABS.has(tab) ? tab : "activity", () => show([id, tab])),
+    );
     if (focused) document.getElementById(focused)?.focus();
   }
   return { element, show };
@@ -54,11 +77,16 @@ export function threadsSection() {
 function threadPage(id, tab, reload) {
   const facts = h("span", "row");
   const tabs = [...TABS].map(([name, { title }]) =>
-    h("a", { id: `tab-${name}`, href: `${addressOf(id)}/${name}`, "aria-current": name === tab && "page" }, title));
+    h("a", { id: `tab-${name}`, href: `${addressOf(id)}/${name}`, "aria-current": name === tab && "page" }, title),
+  );
   async function body() {
     /** @type {[Thread, {batches: import("./api.js").Batch[]}]} */
-    const [thread, waiting] = await Promise.all([get(path`/v1/threads/${id}`), get("/v1/batches", { thread: id, status: "waiting" })]);
+    const [thread, waiting] = await Promise.all([
+      get(path`/v1/threads/${id}`),
+      get("/v1/batches", { thread: id, status: "waiting" }),
+    ]);
     facts.append(badge("", about(thread)));
+    if (thread.parent) facts.append(h("a", { href: addressOf(thread.parent) }, `Subagent of ${thread.parent}`));
     const onFinished = () => {
       if (!facts.isConnected) return;
       reload();
@@ -66,10 +94,19 @@ function threadPage(id, tab, reload) {
     };
     return [...waiting.batches.map((batch) => approvalCard(batch, onFinished)), TABS.get(tab)?.view(thread)];
   }
-  return h("div", "page",
-    h("div", "row", h("h1", "name", id), facts, h("button", { type: "button", id: "refresh", class: "push", onclick: reload }, "Refresh")),
+  return h(
+    "div",
+    "page",
+    h(
+      "div",
+      "row",
+      h("h1", "name", id),
+      facts,
+      h("button", { type: "button", id: "refresh", class: "push", onclick: reload }, "Refresh"),
+    ),
     h("nav", { class: "tabs", "aria-label": "Views of this thread" }, tabs),
-    later(body));
+    later(body),
+  );
 }
 
 /** @param {string} title @param {HTMLElement} content */
@@ -79,5 +116,7 @@ function column(title, content) {
 
 /** @param {Thread} thread */
 function state(thread) {
-  return Object.keys(thread.state).length ? h("div", "card", pairs(thread.state)) : empty("No state", "No channel has been written.");
+  return Object.keys(thread.state).length
+    ? h("div", "card", pairs(thread.state))
+    : empty("No state", "No channel has been written.");
 }

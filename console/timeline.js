@@ -11,7 +11,13 @@ import { result } from "./transcript.js";
  * @typedef {import("./api.js").JsonObject} JsonObject
  */
 
-const CAUSES = new Map([["batch", "Batch"], ["state", "Update"], ["messages", "Post"]]);
+const CAUSES = new Map([
+  ["batch", "Batch"],
+  ["state", "Update"],
+  ["messages", "Post"],
+  ["job", "Job"],
+  ["task", "Task"],
+]);
 
 /** A thread's latest batches, oldest first like its transcript. @param {string} threadId */
 export function timeline(threadId) {
@@ -27,13 +33,28 @@ export function timeline(threadId) {
 /** @param {Batch} batch */
 function batchCard(batch) {
   const span = Math.max(0, ...batch.calls.map((call) => (call.started_ms ?? 0) + (call.duration_ms ?? 0)));
-  return h("article", "card batch",
-    h("div", "row",
+  return h(
+    "article",
+    "card batch",
+    h(
+      "div",
+      "row",
       badge(batch.status),
-      h("span", { class: "hint", title: batch.id }, counted(batch.calls.length, "call"), span > 0 && ` in ${duration(span)}`),
-      h("span", "hint push", time(batch.created_at))),
-    h("div", {}, batch.calls.map((call) => lane(call, span))),
-    effects(batch));
+      h(
+        "span",
+        { class: "hint", title: batch.id },
+        counted(batch.calls.length, "call"),
+        span > 0 && ` in ${duration(span)}`,
+      ),
+      h("span", "hint push", time(batch.created_at)),
+    ),
+    h(
+      "div",
+      {},
+      batch.calls.map((call) => lane(call, span)),
+    ),
+    effects(batch),
+  );
 }
 
 /** A call as a bar on its batch's time axis. @param {Call} call @param {number} span */
@@ -44,22 +65,38 @@ function lane(call, span) {
     bar.style.left = `min(${(100 * (call.started_ms ?? 0)) / span}%, 100% - 4px)`;
     bar.style.width = `${(100 * (call.duration_ms ?? 0)) / span}%`;
   }
-  const summary = h("summary", {},
+  const summary = h(
+    "summary",
+    {},
     h("span", { class: "name", title: call.name }, call.name),
     h("span", "track", hasRun && bar),
-    h("span", "hint", hasRun ? [call.error && "failed, ", duration(call.duration_ms ?? 0)] : call.status));
+    h("span", "hint", hasRun ? [call.error && "failed, ", duration(call.duration_ms ?? 0)] : call.status),
+  );
   const start = hasRun && `, started ${duration(call.started_ms ?? 0)} into the batch`;
-  return h("details", "lane", summary, h("div", "stack",
-    h("p", "hint", "Call ", call.tool_call_id || "with no id", start),
-    call.error && labelled(call.error.code, code(call.error.message)),
-    call.args && labelled("Arguments", json(call.args)),
-    call.update !== undefined && labelled("Update", json(call.update)),
-    extras(call)));
+  return h(
+    "details",
+    "lane",
+    summary,
+    h(
+      "div",
+      "stack",
+      h("p", "hint", "Call ", call.tool_call_id || "with no id", start),
+      call.error && labelled(call.error.code, code(call.error.message)),
+      call.args && labelled("Arguments", json(call.args)),
+      call.update !== undefined && labelled("Update", json(call.update)),
+      extras(call),
+    ),
+  );
 }
 
 /** @param {Call} call */
-function extras({ repairs, artifact }) {
-  return [repairs?.length ? labelled("Repairs", json(repairs)) : null, artifact !== undefined && labelled("Artifact", json(artifact))];
+function extras({ repairs, artifact, job, progress }) {
+  return [
+    repairs?.length ? labelled("Repairs", json(repairs)) : null,
+    artifact !== undefined && labelled("Artifact", json(artifact)),
+    job && labelled("Goes on as the job", h("span", "name", job)),
+    progress !== undefined && labelled("Progress", json(progress)),
+  ];
 }
 
 /** What a batch left behind. @param {Batch} batch */
@@ -68,7 +105,11 @@ function effects({ changed = {}, goto = [], calls, thread }) {
   return [
     Object.keys(changed).length > 0 && labelled("State changed", pairs(changed)),
     goto.length > 0 && labelled("Hands over to", h("span", "name", goto.join(", "))),
-    files.size > 0 && labelled("Files", [...files.values()].map((file, index) => fileView(thread?.id, file, index < 10))),
+    files.size > 0 &&
+      labelled(
+        "Files",
+        [...files.values()].map((file, index) => fileView(thread?.id, file, index < 10)),
+      ),
   ];
 }
 
@@ -78,17 +119,29 @@ export function outcome(batch) {
     const reply = batch.messages?.[index];
     // Formats other than LangChain's and OpenAI's gather or wrap their results, and are shown whole below.
     const isPlain = reply?.tool_call_id !== undefined;
-    return h("div", "stack",
-      h("div", "row",
+    return h(
+      "div",
+      "stack",
+      h(
+        "div",
+        "row",
         h("span", "name", call.name),
         badge(call.status, call.error?.code),
-        call.duration_ms !== undefined && h("span", "hint push", duration(call.duration_ms))),
+        call.duration_ms !== undefined && h("span", "hint push", duration(call.duration_ms)),
+      ),
       isPlain && result(reply.content),
-      extras(call));
+      extras(call),
+    );
   });
   const wrapped = batch.messages?.filter((reply) => reply.tool_call_id === undefined) ?? [];
-  return h("div", "stack", results, wrapped.length > 0 && labelled("Results", json(wrapped)), effects(batch),
-    batch.thread && h("a", { href: path`#/threads/${batch.thread.id}` }, `Open thread ${batch.thread.id}`));
+  return h(
+    "div",
+    "stack",
+    results,
+    wrapped.length > 0 && labelled("Results", json(wrapped)),
+    effects(batch),
+    batch.thread && h("a", { href: path`#/threads/${batch.thread.id}` }, `Open thread ${batch.thread.id}`),
+  );
 }
 
 /** Who changed what at each version. @param {string} threadId */
@@ -98,7 +151,10 @@ export function history(threadId) {
     const page = await get(path`/v1/threads/${threadId}/history`, { limit: 100, cursor });
     return { items: page.history.map(version), next: page.next_cursor };
   }
-  return paged(load, { more: "Later versions", none: empty("No history", "Nothing has been committed to this thread.") });
+  return paged(load, {
+    more: "Later versions",
+    none: empty("No history", "Nothing has been committed to this thread."),
+  });
 }
 
 /** @param {JsonObject} record */
@@ -112,22 +168,39 @@ function version(record) {
   ];
   const rows = Object.entries(record.changed).flatMap(([channel, change]) => {
     const names = new Set(writers.filter((writer) => writer.channels.includes(channel)).map((writer) => writer.name));
-    return changes(channel, change).map(([where, verb, value]) => h("div", "change",
-      h("div", "row", h("span", "name", where), h("span", "hint", verb, names.size > 0 && ` by ${[...names].join(", ")}`)),
-      json(value)));
+    return changes(channel, change).map(([where, verb, value]) =>
+      h(
+        "div",
+        "change",
+        h(
+          "div",
+          "row",
+          h("span", "name", where),
+          h("span", "hint", verb, names.size > 0 && ` by ${[...names].join(", ")}`),
+        ),
+        json(value),
+      ),
+    );
   });
-  return h("article", "version",
-    h("div", "row",
+  return h(
+    "article",
+    "version",
+    h(
+      "div",
+      "row",
       badge("", `v${record.version}`),
       h("strong", {}, CAUSES.get(record.kind) ?? record.kind),
       h("span", "hint", summary),
       record.agent && badge("", record.agent),
-      h("span", "hint push", time(record.created_at))),
-    rows);
+      h("span", "hint push", time(record.created_at)),
+    ),
+    rows,
+  );
 }
 
 /** Flattens nested patches to one row for each value. @param {string} where @param {JsonObject} change @returns {[string, string, unknown][]} */
 function changes(where, change) {
-  if ("patch" in change) return Object.entries(change.patch).flatMap(([key, inner]) => changes(`${where}.${key}`, inner));
+  if ("patch" in change)
+    return Object.entries(change.patch).flatMap(([key, inner]) => changes(`${where}.${key}`, inner));
   return ["extend" in change ? [where, "extended", change.extend] : [where, "set", change.set]];
 }

@@ -15,8 +15,17 @@ const lastUsed = { context: "", state: "", thread: "" };
 export function toolsSection() {
   /** @type {Promise<Tool[]>} */
   const tools = getAll("/v1/tools", "tools");
-  const link = (/** @type {Tool} */ tool) => entry(path`#/tools/${tool.name}`, tool.name, tool.description.split("\n")[0], tool.tags);
-  const { element, choose } = browser("tools", later(() => tools.then((all) => all.map(link), () => [])));
+  const link = (/** @type {Tool} */ tool) =>
+    entry(path`#/tools/${tool.name}`, tool.name, tool.description.split("\n")[0], tool.tags);
+  const { element, choose } = browser(
+    "tools",
+    later(() =>
+      tools.then(
+        (all) => all.map(link),
+        () => [],
+      ),
+    ),
+  );
 
   /** @param {string} [name] */
   async function page(name) {
@@ -25,9 +34,20 @@ export function toolsSection() {
     if (tool) return toolPage(tool);
     if (name) return empty("No such tool", `There is no tool called ${name} for this key.`);
     if (!all.length) return empty("No tools", "Declare one under tools in toolyard.yaml.");
-    return [h("h1", {}, "Tools"), h("p", "lead", "Choose one to see what a model is told of it, and to try it."), h("div", "tiles", all.map(tile))];
+    return [
+      h("h1", {}, "Tools"),
+      h("p", "lead", "Choose one to see what a model is told of it, and to try it."),
+      h("div", "tiles", all.map(tile)),
+    ];
   }
-  return { element, show: ([name]) => choose(name, later(() => page(name), "page")) };
+  return {
+    element,
+    show: ([name]) =>
+      choose(
+        name,
+        later(() => page(name), "page"),
+      ),
+  };
 }
 
 /** @param {Tool} tool */
@@ -37,24 +57,43 @@ function traits(tool) {
 
 /** @param {Tool} tool */
 function tile(tool) {
-  return h("a", { class: "card tile", href: path`#/tools/${tool.name}` },
-    h("span", "name", tool.name), h("p", "hint", tool.description.split("\n")[0]), h("div", "row", traits(tool)));
+  return h(
+    "a",
+    { class: "card tile", href: path`#/tools/${tool.name}` },
+    h("span", "name", tool.name),
+    h("p", "hint", tool.description.split("\n")[0]),
+    h("div", "row", traits(tool)),
+  );
 }
 
 /** @param {Tool} tool */
 function toolPage(tool) {
-  const result = h("section", { class: "stack", "aria-label": "Result", "aria-live": "polite" },
-    empty("Not run yet", "The result appears here, as the model would read it."));
+  const result = h(
+    "section",
+    { class: "stack", "aria-label": "Result", "aria-live": "polite" },
+    empty("Not run yet", "The result appears here, as the model would read it."),
+  );
   const [summary, ...rest] = tool.description.split("\n\n");
   return [
     h("div", "row", h("h1", "name", tool.name), traits(tool)),
     h("p", "lead", summary),
-    h("div", "columns",
-      h("div", "stack",
+    h(
+      "div",
+      "columns",
+      h(
+        "div",
+        "stack",
         h("div", "card", tryForm(tool, result)),
-        rest.length > 0 && folded(rest[0].startsWith("Examples:") ? "Examples" : "Rest of the description", code(rest.join("\n\n"))),
-        folded("Schema", labelled("Input", json(tool.input_schema)), tool.output_schema && labelled("Output", json(tool.output_schema)))),
-      result),
+        rest.length > 0 &&
+          folded(rest[0].startsWith("Examples:") ? "Examples" : "Rest of the description", code(rest.join("\n\n"))),
+        folded(
+          "Schema",
+          labelled("Input", json(tool.input_schema)),
+          tool.output_schema && labelled("Output", json(tool.output_schema)),
+        ),
+      ),
+      result,
+    ),
   ];
 }
 
@@ -64,10 +103,12 @@ function tryForm(tool, result) {
   const context = h("textarea", { rows: 2, placeholder: '{"user_id": "u7"}' }, lastUsed.context);
   const state = h("textarea", { rows: 2, placeholder: "{ }" }, lastUsed.state);
   const thread = h("input", { value: lastUsed.thread, autocomplete: "off" });
-  const surroundings = folded("Context, state and thread",
+  const surroundings = folded(
+    "Context, state and thread",
     field("Context", context, "Trusted data that your backend would send."),
     field("State", state, "The starting state. On a thread, an update that is applied first."),
-    field("Thread", thread, "Stores the call on this thread, which is made if it is new."));
+    field("Thread", thread, "Stores the call on this thread, which is made if it is new."),
+  );
   surroundings.open = Object.values(lastUsed).some(Boolean);
 
   async function run() {
@@ -78,7 +119,11 @@ function tryForm(tool, result) {
     fill(result, h("p", "loading", "Running…"));
     try {
       const batch = await postBatch(url, body);
-      fill(result, batch.status === "waiting" ? approvalCard(batch) : h("div", "card", outcome(batch)), folded("As curl", code(curl(url, body))));
+      fill(
+        result,
+        batch.status === "waiting" ? approvalCard(batch) : h("div", "card", outcome(batch)),
+        folded("As curl", code(curl(url, body))),
+      );
     } catch (error) {
       fill(result, empty("No result", "The request failed."));
       throw error;
@@ -86,7 +131,12 @@ function tryForm(tool, result) {
   }
 
   const note = tool.effect === "read" ? "Ctrl+Enter" : "Ctrl+Enter. This runs for real, and can change things.";
-  return actionForm(run, args.element, surroundings, h("div", "row", h("button", "primary", "Run"), h("span", "hint", note)));
+  return actionForm(
+    run,
+    args.element,
+    surroundings,
+    h("div", "row", h("button", "primary", "Run"), h("span", "hint", note)),
+  );
 }
 
 /** The same request for a shell. The key itself stays off the page. @param {string} url @param {unknown} body */

@@ -5,7 +5,13 @@ import { badge, code, empty, folded, h, json, paged, pairs, pretty, spaced } fro
 
 /** @typedef {import("./api.js").JsonObject} JsonObject */
 
-const SPEAKERS = new Map([["human", "User"], ["user", "User"], ["ai", "Assistant"], ["assistant", "Assistant"], ["system", "System"]]);
+const SPEAKERS = new Map([
+  ["human", "User"],
+  ["user", "User"],
+  ["ai", "Assistant"],
+  ["assistant", "Assistant"],
+  ["system", "System"],
+]);
 
 /** @param {string} threadId */
 export function transcript(threadId) {
@@ -28,25 +34,40 @@ function message(stored) {
   const fields = unwrap(stored);
   if (fields.type === "tool") {
     const failed = fields.status === "error";
-    return h("article", `message result${failed ? " failed" : ""}`,
-      h("div", "row", h("span", "hint", "Result of"), h("span", "name", fields.name ?? fields.tool_call_id), failed && badge("error")),
+    return h(
+      "article",
+      `message result${failed ? " failed" : ""}`,
+      h(
+        "div",
+        "row",
+        h("span", "hint", "Result of"),
+        h("span", "name", fields.name ?? fields.tool_call_id),
+        failed && badge("error"),
+      ),
       result(fields.content),
-      fields.artifact != null && folded("Artifact", json(fields.artifact)));
+      fields.artifact != null && folded("Artifact", json(fields.artifact)),
+    );
   }
   const speaker = SPEAKERS.get(fields.type) ?? fields.type;
   const calls = [...(fields.tool_calls ?? []), ...(fields.invalid_tool_calls ?? [])];
-  return h("article", speaker === "User" ? "message user" : "message",
+  return h(
+    "article",
+    speaker === "User" ? "message user" : "message",
     h("h4", {}, speaker),
     content(fields.content, (text) => h("p", "said", text)),
-    calls.map(call));
+    calls.map(call),
+  );
 }
 
 /** One line, which opens to show the arguments in full. @param {JsonObject} made */
 function call({ name, args }) {
   const hasNames = typeof args === "object" && Object.keys(args ?? {}).length > 0;
-  return h("details", "call",
+  return h(
+    "details",
+    "call",
     h("summary", {}, h("span", "name", name), h("span", "hint", pretty(args, Infinity).slice(0, 300))),
-    hasNames ? pairs(args) : json(args));
+    hasNames ? pairs(args) : json(args),
+  );
 }
 
 /** What a tool answered. @param {unknown} blocks */
@@ -64,8 +85,11 @@ function content(blocks, asText) {
     const text = typeof block === "string" ? block : block?.type === "text" ? block.text : undefined;
     if (typeof text === "string") return text ? [asText(text)] : [];
     if (block?.type === "tool_call" || block?.type === "tool_use") return [];
-    const url = block?.base64 ? `data:${block.mime_type};base64,${block.base64}` : (block?.image_url?.url ?? block?.image_url);
-    if (typeof url === "string" && url.startsWith("data:image/")) return [h("img", { src: url, alt: "An image in this message" })];
+    const url = block?.base64
+      ? `data:${block.mime_type};base64,${block.base64}`
+      : (block?.image_url?.url ?? block?.image_url);
+    if (typeof url === "string" && url.startsWith("data:image/"))
+      return [h("img", { src: url, alt: "An image in this message" })];
     return [folded(`A block of type ${block?.type ?? "unknown"}`, json(block))];
   });
 }

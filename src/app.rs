@@ -147,6 +147,8 @@ pub async fn tend_forever(service: Arc<Service>) {
             Ok(())
         }),
         repeat(every(settings.lease.0 / 3), || engine.sweep()),
+        engine.run_errands(),
+        repeat(Duration::from_secs(10), || engine.trim_webhooks()),
         repeat(every(settings.retention.0 / 2), || engine.storage.expire()),
         repeat(Duration::from_secs(10), || async { engine.registry().store.catch_up().await }),
     );

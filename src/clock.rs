@@ -9,6 +9,11 @@ pub fn now() -> i64 {
     jiff::Timestamp::now().as_millisecond()
 }
 
+/// The time left before a moment.
+pub fn until(millis: i64) -> std::time::Duration {
+    std::time::Duration::from_millis((millis - now()).try_into().unwrap_or(0))
+}
+
 pub fn rfc3339(millis: i64) -> String {
     format!("{:.3}", jiff::Timestamp::from_millisecond(millis).unwrap_or_default())
 }

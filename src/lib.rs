@@ -36,5 +36,6 @@ mod text;
 mod thread;
 mod tool;
 mod urls;
+mod webhook;
 
 pub use cli::run;

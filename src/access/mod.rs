@@ -58,6 +58,23 @@ pub struct ServerSettings {
     pub cors_origins: Vec<String>,
     /// Without `auth`: the names, other than localhost, by which this server is reached.
     pub allowed_hosts: Vec<String>,
+    /// The address by which outside jobs reach this server, for their callbacks.
+    #[serde(deserialize_with = "base_url")]
+    pub public_url: Option<String>,
+    /// Lets an MCP client whose credential has `approve` put approvals to its user.
+    pub mcp_approvals: bool,
+}
+
+/// An empty one is how a compose file says "not set".
+fn base_url<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    let Some(text) = Option::<String>::deserialize(deserializer)?.filter(|text| !text.is_empty()) else {
+        return Ok(None);
+    };
+    let url = crate::urls::parse_http(&text).map_err(serde::de::Error::custom)?;
+    if url.query().or(url.fragment()).is_some() {
+        return Err(serde::de::Error::custom("paths are added to this, so it cannot have a `?` or a `#`"));
+    }
+    Ok(Some(url.as_str().trim_end_matches('/').to_owned()))
 }
 
 impl Default for ServerSettings {
@@ -67,6 +84,8 @@ impl Default for ServerSettings {
             rate_limit: None,
             cors_origins: Vec::new(),
             allowed_hosts: Vec::new(),
+            public_url: None,
+            mcp_approvals: false,
         }
     }
 }

@@ -9,6 +9,7 @@ use crate::config::Config;
 use crate::config_text::Placed;
 use crate::engine::{BatchRequest, Engine, Origin, Submission};
 use crate::model::{Example, Principal, Refusal};
+use crate::policy::Audience;
 use crate::storage::StorageSettings;
 use crate::{json, text};
 
@@ -71,6 +72,7 @@ async fn try_example(engine: &Arc<Engine>, name: &str, example: &Example) -> Res
     let answered = engine
         .execute(Submission {
             scope: Some(thread.clone()),
+            audience: Audience::Nobody,
             ..Submission::new(Arc::clone(&caller), request, Origin::default())
         })
         .await;

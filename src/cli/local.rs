@@ -52,7 +52,8 @@ pub async fn run(config: Config, options: Options, parent: &Parent) -> Result<Ex
         started = Started::new(config) => started?,
         () = orphaned() => return Ok(ExitCode::FAILURE),
     };
-    parent.connect(&format!("http://{}", started.address), &started.service.engine.registry().limits);
+    let url = started.service.engine.local_url.get_or_init(|| format!("http://{}", started.address));
+    parent.connect(url, &started.service.engine.registry().limits);
     tokio::select! {
         () = started.serve(options, Arc::default(), gone()) => {}
         () = async { gone().await; tokio::time::sleep(LAST_BATCHES).await } => {}

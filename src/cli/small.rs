@@ -15,6 +15,7 @@ use crate::format::Format;
 use crate::json::{self, Object};
 use crate::mcp::{Client, serve_stdio};
 use crate::model::{Principal, Refusal};
+use crate::policy::Audience;
 use crate::registry::Catalog;
 
 type Exit = Result<ExitCode, Error>;
@@ -76,7 +77,7 @@ pub async fn call(mut config: Config, args: CallArgs) -> Exit {
     };
     let submission = Submission {
         scope: args.thread,
-        can_ask: false,
+        audience: Audience::Nobody,
         ..Submission::new(Principal::anonymous().into(), request, Origin::default())
     };
     let (mut report, content) =

@@ -128,7 +128,7 @@ impl Loader {
         if let Some(keys) = value.as_object_mut() {
             keys.retain(|key, _| !self.overridden.iter().any(|overridden| *overridden == (name, key)));
         }
-        if ["server", "storage", "auth", "store", "sources", "telemetry"].contains(&name) {
+        if ["server", "storage", "auth", "store", "sources", "telemetry", "webhooks"].contains(&name) {
             self.substitute(&mut value, at);
         }
         match name {
@@ -143,6 +143,14 @@ impl Loader {
             "defaults" => {
                 self.config.definitions.defaults =
                     Definitions::read_options(self.single(name, value, at)?.value, at)?
+            }
+            "webhooks" => {
+                for (index, entry) in at.read::<Vec<Value>>(value)?.value.into_iter().enumerate() {
+                    self.config
+                        .definitions
+                        .webhooks
+                        .extend(self.config.problems.keep(at.child(index).read(entry)));
+                }
             }
             "state" => self.read_state(value, at)?,
             "sources" | "toolkits" | "tools" | "toolsets" | "interceptors" => {

@@ -13,7 +13,7 @@ pub use shape::json_schema;
 use crate::access::{AuthSettings, KeySettings, ServerSettings};
 use crate::config_text::{Place, Placed, Problem, Problems, Stamp};
 use crate::model::Scope;
-use crate::registry::Definitions;
+use crate::registry::{Definitions, ServerFacts};
 use crate::storage::StorageSettings;
 use crate::telemetry::TelemetrySettings;
 use crate::tool::toolkit::Parent;
@@ -113,6 +113,8 @@ impl Config {
         config.apply_environment();
         config.definitions.files = config.inputs.files.iter().map(|file| file.path.clone()).collect();
         config.definitions.secret_keys = config.auth.secret_keys();
+        let ServerSettings { public_url, mcp_approvals, .. } = config.server.clone();
+        config.definitions.server = ServerFacts { public_url, mcp_approvals };
         config
     }
 

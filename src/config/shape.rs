@@ -14,6 +14,7 @@ use crate::source::SourceSettings;
 use crate::storage::StorageSettings;
 use crate::telemetry::TelemetrySettings;
 use crate::thread::Routing;
+use crate::webhook::WebhookSettings;
 
 macro_rules! sections {
     ($($(#[$doc:meta])* $name:ident: $type:ty,)*) => {
@@ -50,6 +51,8 @@ sections! {
     interceptors: IndexMap<String, InterceptorSettings>,
     routing: Routing,
     runtime_tools: RuntimeToolSettings,
+    /// Where to say that a batch waits or has finished.
+    webhooks: Vec<WebhookSettings>,
 }
 
 pub fn json_schema() -> Value {

@@ -20,6 +20,13 @@ impl Period {
         crate::json::as_text(&Value::deserialize(deserializer)?).parse().map_err(de::Error::custom)
     }
 
+    /// As a script gives it. What is negative or not a number is no time at all.
+    pub fn of_millis(millis: f64) -> Self {
+        Self(
+            Duration::try_from_secs_f64(millis.max(0.0) / 1000.0).unwrap_or(Duration::MAX).min(Self::LONGEST),
+        )
+    }
+
     pub const fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
     }

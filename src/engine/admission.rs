@@ -16,6 +16,8 @@ enum Account {
     TenantBatches(String),
     TenantBytes(String),
     ThreadBatches(Space, String),
+    Jobs,
+    TenantJobs(String),
 }
 
 #[derive(Default)]
@@ -64,6 +66,21 @@ impl Admission {
         }));
         let mut seat = self.reservation();
         seat.take(accounts, 1).map_err(|who| overloaded(who, "batches_in_flight", limit))?;
+        Ok(seat)
+    }
+
+    pub(super) fn job_seat(
+        self: &Arc<Self>,
+        limits: &Limits,
+        caller: &Principal,
+    ) -> Result<Reservation, Refusal> {
+        let of_tenant = Account::TenantJobs(caller.space.tenant.clone());
+        let accounts = vec![
+            (Account::Jobs, limits.jobs, "The server is at"),
+            (of_tenant, tenant_share(limits.jobs, caller), "This tenant has its share of"),
+        ];
+        let mut seat = self.reservation();
+        seat.take(accounts, 1).map_err(|who| overloaded(who, "jobs", limits.jobs))?;
         Ok(seat)
     }
 

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use super::pending::Pending;
 use crate::format::Format;
 use crate::json::{self, Object};
 use crate::model::{Call, CallError, Content, FileRef, State};
@@ -24,10 +25,14 @@ pub struct Answer {
     pub messages: Vec<Arc<Value>>,
     /// One entry for each call, in request order.
     pub calls: Vec<CallReport>,
-    /// The calls that wait for a decision.
+    /// What the batch waits for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schema(required = false)]
-    pub pending: Vec<CallReport>,
+    pub pending: Vec<Pending>,
+    /// The decisions or answers of this request that changed nothing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub ignored: Vec<Ignored>,
     /// The new value of each public channel that changed. Absent with `reduce: false`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<HashMap<String, Value>>)]
@@ -50,6 +55,20 @@ pub enum Next {
     Model,
     End,
     Approval,
+    /// It waits, and for no approval.
+    Pending,
+}
+
+/// A decision or an answer, as it was addressed, and why it changed nothing.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct Ignored {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool_call_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub index: Option<usize>,
+    pub reason: String,
 }
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
@@ -63,7 +82,7 @@ pub struct ThreadVersion {
 pub enum CallStatus {
     Success,
     Error,
-    /// It needs a decision.
+    /// It waits, for what `pending` says.
     Pending,
     /// It has been decided, or is ordered after a pending call.
     Waiting,
@@ -98,7 +117,13 @@ pub struct CallReport {
     pub repairs: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<CallError>,
-    /// Of a pending call: its place in the batch, the arguments to decide on, and when that expires.
+    /// The job that it goes on as: an id that the batch routes take.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
+    /// Of a job that is running: the last that it emitted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Value>,
+    /// Of a call that waits for its own approval: its place in the batch, the arguments to decide on, and when that expires.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub index: Option<usize>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -122,11 +147,12 @@ impl CallReport {
 
     /// The report, and what the model reads.
     pub(super) fn of(call: &Call, finished: Finished, channels: &Channels) -> (Self, Content) {
-        let Finished { outcome, content, repairs, started_ms, duration_ms, .. } = finished;
+        let Finished { outcome, content, repairs, started_ms, duration_ms, job, .. } = finished;
         let report = Self {
             started_ms: Some(started_ms),
             duration_ms: Some(duration_ms),
             repairs,
+            job,
             ..Self::unfinished(call, CallStatus::Success)
         };
         let report = match outcome {

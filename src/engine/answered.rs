@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::answer::Answer;
+use super::answer::{Answer, Ignored};
+use super::pending;
 use crate::capacity::memory::Held;
 use crate::json;
 use crate::storage::{self, BatchRow, BatchStatus, Storage, StorageError, payload};
-use crate::thread;
+use crate::{policy, thread};
 
 /// `changed` holds whole values, so for a list that grows each turn the ledger would grow with the square of
 /// the turns. Past this size it keeps the channels' names, and their values come from the thread's history.
@@ -46,6 +47,9 @@ impl Answered {
 
     pub async fn stored(row: &BatchRow, storage: &Storage) -> storage::Result<Self> {
         let json = payload::unwrap(&row.answer)?;
+        if row.status == BatchStatus::Waiting {
+            return Answer::in_brief(row).map(Self::fresh);
+        }
         if !json.starts_with(ABRIDGED) {
             return Ok(Self {
                 id: row.id.clone(),
@@ -70,6 +74,13 @@ impl Answered {
 
     pub(super) fn replayed(self) -> Self {
         Self { replayed: true, ..self }
+    }
+
+    pub(super) fn ignoring(self, ignored: Vec<Ignored>) -> storage::Result<Self> {
+        if ignored.is_empty() {
+            return Ok(self);
+        }
+        Ok(Self { replayed: self.replayed, ..Self::fresh(Answer { ignored, ..self.into_answer()? }) })
     }
 
     pub(super) fn payload(&mut self) -> Vec<u8> {
@@ -105,7 +116,12 @@ impl Answer {
     /// For a list, which leaves out a `changed` that would have to be rebuilt from the thread's history.
     pub fn in_brief(row: &BatchRow) -> storage::Result<Self> {
         if !payload::unwrap(&row.answer)?.starts_with(ABRIDGED) {
-            return payload::decode(&row.answer);
+            let mut answer: Self = payload::decode(&row.answer)?;
+            // The first format had only approvals, and gave them no ids.
+            for pending in answer.pending.iter_mut().filter(|pending| pending.id.is_empty()) {
+                pending.id = pending::id_of(&row.id, pending.index, &policy::approval_path(""));
+            }
+            return Ok(answer);
         }
         payload::decode(&row.answer).map(|Abridged { abridged }| Self { changed: None, ..abridged })
     }

@@ -1,11 +1,15 @@
 //! A batch in this replica's hands, as it passes from step to step.
 
+use tokio::sync::oneshot;
+
+use super::admission::Reservation;
 use super::answered::Answered;
 use super::plan::Plan;
 use super::progress::Progress;
+use super::request::Origin;
 use crate::model::ErrorCode;
 use crate::registry::Catalog;
-use crate::storage::{Lease, ThreadWrite};
+use crate::storage::{Also, Lease, ThreadWrite};
 use crate::thread::Thread;
 
 pub struct Batch {
@@ -31,6 +35,15 @@ impl Batch {
     }
 }
 
+/// A call that has left its batch, as a batch of its own.
+pub struct Job {
+    pub batch: Box<Batch>,
+    pub origin: Origin,
+    pub seat: Reservation,
+    /// Its batch listens here for a while, and takes it back if it finishes in that time.
+    pub hand_back: oneshot::Sender<Box<Batch>>,
+}
+
 /// Why a batch's calls are no longer running.
 #[derive(Debug, PartialEq)]
 pub enum Stop {
@@ -50,9 +63,17 @@ pub enum Conclusion {
     Finished {
         answered: Answered,
         thread: Option<Box<ThreadWrite>>,
+        /// What commits with it.
+        also: Vec<Also>,
         /// The calls that were stopped before their end, which no policy has put in the audit log.
         stopped: Vec<(usize, ErrorCode)>,
         /// The calls' progress, kept if a write has started, in case the commit fails.
         to_salvage: Vec<Progress>,
     },
+}
+
+impl Conclusion {
+    pub fn ends_a_task(&self) -> bool {
+        matches!(self, Self::Finished { also, .. } if also.iter().any(|also| matches!(also, Also::SendSignal { .. })))
+    }
 }

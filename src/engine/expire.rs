@@ -5,19 +5,18 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 
-use super::answered::Answered;
+use super::recovery;
 use super::service::Engine;
 use super::steps::claim::Obstacle;
-use super::{ledger, recovery};
-use crate::model::{Refusal, Space};
-use crate::storage::{BatchRow, BatchStatus, StorageError};
+use crate::model::Refusal;
+use crate::storage::{BatchRow, StorageError};
 
 const SETTLED_AT_ONCE: usize = 32;
 /// An expiry lets a batch's approved calls run, and the sweep does not wait for slow ones.
 const LONGEST_WAIT_FOR_ONE: Duration = Duration::from_secs(1);
 
 impl Engine {
-    /// Closes the batches whose replica is gone, and rejects the calls whose waits have expired.
+    /// Closes or resumes the batches whose replica is gone, and ends the waits that have expired.
     pub async fn sweep(self: &Arc<Self>) -> Result<(), StorageError> {
         let (mut after, mut more) = (String::new(), true);
         while more {
@@ -33,17 +32,7 @@ impl Engine {
         Ok(())
     }
 
-    /// Reads a batch, after rejecting any of its calls whose waits have expired.
-    pub async fn current_batch(self: &Arc<Self>, space: &Space, id: &str) -> Result<Answered, Refusal> {
-        let mut row = ledger::find(&self.storage, space, id).await?;
-        if row.status == BatchStatus::Waiting && row.overdue {
-            self.settle(row).await?;
-            row = ledger::find(&self.storage, space, id).await?;
-        }
-        Ok(Answered::stored(&row, &self.storage).await?)
-    }
-
-    async fn settle(self: &Arc<Self>, row: BatchRow) -> Result<(), Refusal> {
+    pub(super) async fn settle(self: &Arc<Self>, row: BatchRow) -> Result<(), Refusal> {
         let engine = Arc::clone(self);
         self.to_completion(async move { recovery::clear(&engine, Obstacle::Overdue(row)).await }).await
     }

@@ -8,15 +8,17 @@ use tokio::time::{sleep, timeout};
 use super::answered::Answered;
 use super::arrival::Ticket;
 use super::batch::Batch;
+use super::errand::Errand;
 use super::plan::Plan;
 use super::progress::{self, Progress, Stage};
 use super::stored;
 use crate::clock;
 use crate::model::{Key, Refusal, Space};
+use crate::policy::{Awaited, Ending, Resolution};
 use crate::state::Channels;
 use crate::storage::{
-    BatchChange, BatchRow, BatchStatus, BatchWrite, Fence, Fenced, Lease, NewBatch, Result, Storage,
-    ThreadWrite, Write, payload,
+    Also, BatchChange, BatchRow, BatchStatus, BatchWrite, Fence, Fenced, Lease, NewBatch, Result, Steps,
+    Storage, ThreadWrite, Write, payload,
 };
 
 /// An unfinished batch, as it was read from the ledger.
@@ -27,11 +29,11 @@ pub struct Entry {
 }
 
 fn write(id: &str, change: BatchChange, thread: Option<ThreadWrite>) -> Write {
-    Write { fence: Fence::fresh(), thread, batch: Some(BatchWrite { id: id.to_owned(), change }) }
+    Write { thread, batch: Some(BatchWrite { id: id.to_owned(), change }), ..Write::new() }
 }
 
 fn thread_key(plan: &Plan) -> Option<Key> {
-    let id = if plan.is_queued { plan.thread_id.as_deref() } else { plan.stored_thread() };
+    let id = if plan.is_queued || plan.is_job() { plan.thread_id.as_deref() } else { plan.stored_thread() };
     id.map(|id| plan.caller.space.thread_key(id))
 }
 
@@ -68,38 +70,88 @@ pub async fn open(
             due_in,
             plan: stored_plan,
             answer,
+            steps: Vec::new(),
         }),
     };
     let hold = thread.as_ref().map(|thread| thread.held_by(Some(&plan.id)));
     storage.lease(&plan.id, write(&plan.id, change, hold)).await
 }
 
-/// The write that stores how far one call has come.
-pub fn record(id: &str, lease: &Lease, position: usize, progress: &Progress) -> Write {
-    let change = BatchChange::Step { position, payload: stored::encode_progress(progress) };
-    Write { fence: lease.fence, ..write(id, change, None) }
+/// The change that stores how far one call has come, as it is at `stage`.
+pub fn record(id: &str, fence: Fence, position: usize, stage: &Stage, progress: &Progress) -> BatchWrite {
+    let change =
+        BatchChange::Steps { expected: fence, steps: stored::encode_progress(position, stage, progress) };
+    BatchWrite { id: id.to_owned(), change }
 }
 
-/// The write that stores all calls' progress, and leaves the batch waiting if any is suspended, or else running.
+/// Enters a job as running, together with the change to its batch that says so.
+pub async fn open_job(storage: &Storage, job: &Batch, in_parent: BatchWrite) -> Result<Fenced<Lease>> {
+    let Batch { plan, progress, .. } = job;
+    let new = NewBatch {
+        space: plan.caller.space.key(&[]),
+        thread: thread_key(plan),
+        idempotency_key: None,
+        fingerprint: None,
+        status: BatchStatus::Running,
+        due_in: storage.settings().lease.0,
+        plan: Some(stored::encode_plan(plan)),
+        answer: payload::encode(&plan.first_answer()),
+        steps: all_steps(progress),
+    };
+    storage
+        .lease(&plan.id, write(&plan.id, BatchChange::Insert(new), None).and([Also::Batch(in_parent)]))
+        .await
+}
+
+/// The write that takes a job out of the ledger, because its batch has its result after all.
+pub fn dissolve_job(job: &str, expected: Fence, in_parent: BatchWrite) -> Write {
+    write(job, BatchChange::Delete { expected }, None).and([Also::Batch(in_parent)])
+}
+
+fn all_steps(calls: &[Progress]) -> Steps {
+    let has_begun = |call: &Progress| !matches!(call.stage, Stage::NotStarted) || !call.journal.is_empty();
+    let begun = calls.iter().enumerate().filter(|(_, call)| has_begun(call));
+    begun.flat_map(|(position, call)| stored::encode_progress(position, &call.stage, call)).collect()
+}
+
+/// The write that stores all calls' progress, and leaves the batch waiting or running.
 pub fn checkpoint(
     storage: &Storage,
     plan: &Plan,
     calls: &[Progress],
-    expected: Fence,
+    (expected, status): (Fence, BatchStatus),
     channels: &Channels,
 ) -> (Write, Answered) {
-    let (status, due_in) = match progress::first_expiry(calls) {
-        Some(at) => {
-            (BatchStatus::Waiting, Duration::from_millis((at - clock::now()).try_into().unwrap_or(0)))
-        }
-        None => (BatchStatus::Running, storage.settings().lease.0),
-    };
+    let first_expiry = progress::first_expiry(calls).filter(|_| status == BatchStatus::Waiting);
+    let due_in = first_expiry.map_or(storage.settings().lease.0, clock::until);
     let mut answered = Answered::fresh(plan.interim_answer(status, calls, channels));
-    let begun = calls.iter().enumerate().filter(|(_, call)| !matches!(call.stage, Stage::NotStarted));
-    let steps = begun.map(|(position, call)| (position, stored::encode_progress(call))).collect();
-    let change =
-        BatchChange::Update { expected, status, due_in, plan: None, answer: answered.payload(), steps };
-    (write(&plan.id, change, None), answered)
+    let (answer, steps) = (answered.payload(), all_steps(calls));
+    let write =
+        write(&plan.id, BatchChange::Update { expected, status, due_in, plan: None, answer, steps }, None);
+    // The sweeper would be seconds late, which only a timer minds.
+    let is_timer_next = (calls.iter().flat_map(Progress::open_waits))
+        .any(|(_, wait)| matches!(wait.awaits, Awaited::Timer) && Some(wait.expires_at) == first_expiry);
+    let alarm = is_timer_next
+        .then(|| Errand::Wake { batch: plan.id.clone() }.after(due_in + Duration::from_millis(2)));
+    (write.and(alarm).and(let_go(plan, calls, false)), answered)
+}
+
+/// Closes the callbacks and dismisses the subagents that calls no longer wait for. At a batch's end that is all of them.
+pub fn let_go(plan: &Plan, calls: &[Progress], is_end: bool) -> Vec<Also> {
+    let mut also = Vec::new();
+    let waits = calls.iter().filter(|call| !call.journal.is_empty()).flat_map(|call| call.journal.waits());
+    for (_, wait) in waits {
+        let is_given_up = match wait.ended.as_deref() {
+            Some(Ending { resolution, .. }) => matches!(resolution, Resolution::Failed(_)),
+            None => is_end,
+        };
+        also.extend(wait.signal().filter(|_| is_given_up && !is_end).map(Also::CloseSignal));
+        if let (true, Awaited::Subagent { thread, .. }) = (is_given_up, &wait.awaits) {
+            also.push(Errand::Dismiss { space: plan.caller.space.clone(), thread: thread.clone() }.now());
+        }
+    }
+    also.extend((is_end && plan.resumes_itself).then(|| Also::CloseSignals(plan.id.clone())));
+    also
 }
 
 /// The write that ends a batch, together with its thread's next version.
@@ -123,19 +175,14 @@ pub fn finish(batch: &Batch, answered: &mut Answered, thread: Option<ThreadWrite
             due_in,
             plan: None,
             answer,
+            steps: Vec::new(),
         }),
     };
     write(&batch.plan.id, change, thread)
 }
 
 async fn read_progress(storage: &Storage, plan: &Plan) -> Result<Vec<Progress>> {
-    let mut calls = vec![Progress::default(); plan.calls.len()];
-    for (position, step) in storage.steps(&plan.id).await? {
-        if let Some(call) = calls.get_mut(position as usize) {
-            *call = stored::decode_progress(&step)?;
-        }
-    }
-    Ok(calls)
+    stored::decode_progress(&plan.calls, storage.steps(&plan.id).await?)
 }
 
 /// Reads a waiting batch. It is stale if it has changed since `row` was read.
@@ -181,9 +228,13 @@ pub fn give_up(
     let Some(lease) = lease.filter(|_| calls.iter().any(Progress::started_a_write)) else { return refusal };
     let (storage, batch) = (Arc::clone(storage), id.to_owned());
     tokio::spawn(timeout(PATIENCE, async move {
-        for (position, call) in calls.iter().enumerate().filter(|(_, call)| call.is_finished()) {
+        // A step that was about to write when storage failed never did, but is taken to have, as after a crash.
+        let knows_more = |call: &Progress| call.is_finished() || call.journal.unstored().next().is_some();
+        for (position, call) in calls.iter().enumerate().filter(|(_, call)| knows_more(call)) {
+            let stage = if matches!(call.stage, Stage::Suspended) { &Stage::NotStarted } else { &call.stage };
             loop {
-                match storage.write(record(&batch, &lease, position, call)).await {
+                match storage.write(Write::of_batch(record(&batch, lease.fence, position, stage, call))).await
+                {
                     Ok(Fenced::Applied(())) => break,
                     Ok(Fenced::Stale) => return,
                     Err(_) => sleep(Duration::from_millis(20)).await,

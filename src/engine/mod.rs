@@ -9,12 +9,14 @@ mod answered;
 mod arrival;
 mod backoff;
 mod batch;
+mod pending;
 mod plan;
 mod progress;
 mod request;
 mod service;
 
 // How it is stored.
+mod errand;
 mod ledger;
 mod stored;
 
@@ -22,17 +24,24 @@ mod stored;
 mod steps;
 
 // The orders in which they are taken.
+mod endings;
+mod job;
 mod pipeline;
 mod queue;
 mod recovery;
 
 // What can happen to a batch or a thread from outside.
+mod callback;
 mod cancel;
-mod decide;
+mod children;
+mod errands;
 mod expire;
 mod preview;
 mod prompt;
+mod replies;
+mod reply;
 mod threads;
+mod watch;
 
 #[cfg(test)]
 mod simulation;
@@ -40,9 +49,11 @@ mod simulation;
 pub use admission::Reservation;
 pub use answer::{Answer, CallReport, Event};
 pub use answered::Answered;
-pub use decide::Decisions;
+pub use callback::Posted;
+pub use pending::{Pending, PendingKind};
 pub use preview::{Preview, PreviewRequest};
 pub use prompt::{Prompt, PromptRequest};
+pub use replies::{Answers, Decisions, Replies, Reply};
 pub use request::{BatchRequest, Origin, Submission};
 pub use service::Engine;
 pub use threads::{MessagesPost, StatePatch};

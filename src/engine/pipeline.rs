@@ -6,7 +6,6 @@ use tokio::sync::oneshot;
 
 use super::answered::Answered;
 use super::arrival::{Arrival, Receipt};
-use super::queue;
 use super::recovery::{self, Followed};
 use super::request::{Preconditions, Submission};
 use super::service::Engine;
@@ -18,6 +17,7 @@ use super::steps::plan::plan;
 use super::steps::recognise::recognise;
 use super::steps::reduce::reduce;
 use super::steps::run::run;
+use super::{job, queue};
 use crate::model::Refusal;
 use crate::storage::Fenced;
 
@@ -82,9 +82,14 @@ async fn take_through_steps(engine: &Engine, arrival: &mut Arrival) -> Result<An
             continue;
         }
         let (origin, may_write) = (&arrival.submission.origin, batch.lease.is_some());
-        if let Fenced::Applied(stop) = run(storage, &mut batch, origin).await? {
+        if let Fenced::Applied(stop) = run(engine, &mut batch, origin, job::launch).await? {
             let conclusion = reduce(&mut batch, &stop);
+            let parent = batch.plan.start.head.parent.clone().filter(|_| conclusion.ends_a_task());
             if let Fenced::Applied(answered) = commit(storage, batch, conclusion, origin).await? {
+                if let Some(parent) = parent {
+                    drop(claim);
+                    Box::pin(recovery::wake_soon(engine, &parent.batch_id)).await;
+                }
                 return Ok(answered);
             }
         } else {

@@ -11,6 +11,7 @@ use crate::json::Object;
 use crate::model::{Facts, Principal, Refusal};
 use crate::registry::Catalog;
 use crate::template::Scope;
+use crate::thread::family::{self, Task};
 use crate::thread::{self, Purpose};
 
 #[derive(Default, Deserialize, ToSchema)]
@@ -45,12 +46,17 @@ impl Engine {
         let catalog = Catalog::whole(&registry, &caller)
             .await
             .narrowed_to(registry.tools_of_agent(agent))
+            .inherited_by(&thread.head)
             .with_toolset(asked.toolset.as_ref())?;
         let format = asked.format.or(thread.head.tail.format).unwrap_or(Format::Openai);
         let (transcript, _held) = thread.transcript(&self.storage).await?;
         let (mut system, messages) = thread::convert(&transcript, format, Purpose::Prompting)?;
 
-        let mut context = caller.context_for(asked.context)?;
+        let mut context = match family::task_of(&self.storage, &thread.head).await? {
+            Task::Open { context } => context,
+            Task::Done | Task::GivenUp => Object::new(),
+        };
+        context.extend(caller.context_for(asked.context)?);
         context.retain(|key, _| !registry.secret_keys.contains(key));
         if let Some(template) = registry
             .routing

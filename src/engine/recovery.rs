@@ -1,25 +1,24 @@
 //! Batches that are in the ledger already: following, resuming and closing them.
 
-use tokio::time::Instant;
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout};
 
 use super::answered::Answered;
 use super::arrival::{Arrival, Receipt};
 use super::backoff::Backoff;
 use super::batch::{Batch, Stop};
 use super::ledger::{self, Entry};
-use super::plan::Plan;
-use super::progress::{self, Progress, Stage};
+use super::progress::{self, Stage};
 use super::request::Origin;
 use super::service::Engine;
 use super::steps::claim::Obstacle;
 use super::steps::commit::commit;
 use super::steps::reduce::reduce;
 use super::steps::run::run;
-use crate::clock;
+use super::{endings, job};
 use crate::model::{Refusal, RefusalCode};
-use crate::policy::Resolution;
 use crate::storage::{BatchRow, BatchStatus, Fenced, Lease};
-use crate::telemetry::{self, Subject};
 use crate::thread::Thread;
 
 pub enum Followed {
@@ -72,7 +71,10 @@ async fn follow(
         }
         let ended = match row.status {
             _ if row.overdue && row.cancel_requested => take_over_and_close(engine, &row, origin).await?,
-            BatchStatus::Waiting => expire(engine, &row, origin).await?,
+            BatchStatus::Waiting => match catch_up(engine, &row, origin).await? {
+                Fenced::Applied(Some(answered)) => Fenced::Applied(answered),
+                _ => Fenced::Stale,
+            },
             _ if row.overdue => match take_over(engine, &row, origin).await? {
                 Fenced::Applied(batch) if batch.plan.is_queued => return Ok(Followed::StillQueued(batch)),
                 Fenced::Applied(batch) => resume(engine, batch, origin).await?,
@@ -112,7 +114,7 @@ async fn resume(
     mut batch: Box<Batch>,
     origin: &Origin,
 ) -> Result<Fenced<Answered>, Refusal> {
-    match Box::pin(run(&engine.storage, &mut batch, origin)).await? {
+    match Box::pin(run(engine, &mut batch, origin, job::launch)).await? {
         Fenced::Applied(stop) => close(engine, batch, &stop, origin).await,
         Fenced::Stale => Ok(Fenced::Stale),
     }
@@ -147,13 +149,14 @@ async fn take_over(engine: &Engine, row: &BatchRow, origin: &Origin) -> Result<F
     tracing::debug!(batch = row.id, "taken over");
     if row.status == BatchStatus::Running {
         // The replica that stored these decisions may have died before it logged them.
-        audit_decisions(&entry.plan, entry.progress.iter().enumerate(), origin).await;
+        endings::audit(&entry.plan, endings::latest(&entry), origin).await;
     }
     rebuild(engine, entry, lease).await.map(Fenced::Applied)
 }
 
 async fn rebuild(engine: &Engine, entry: Entry, lease: Lease) -> Result<Box<Batch>, Refusal> {
     let Entry { plan, mut progress, .. } = entry;
+    engine.registry().limits.apply_to(&plan.caller);
     let catalog =
         plan.catalog(&engine.registry()).await.narrowed_to(plan.toolset.as_ref().map(std::slice::from_ref));
     let thread = match plan.stored_thread() {
@@ -164,105 +167,103 @@ async fn rebuild(engine: &Engine, entry: Entry, lease: Lease) -> Result<Box<Batc
     for (call, progress) in
         plan.calls.iter().zip(&mut progress).filter(|(_, progress)| matches!(progress.stage, Stage::Started))
     {
-        progress.counted.extend(
-            catalog
-                .find(&call.name)
-                .filter(|tool| tool.options.is_capped())
-                .map(|tool| tool.spec.name.clone()),
-        );
+        let capped =
+            catalog.find(&call.name).filter(|tool| tool.options.is_capped() && progress.counted.is_empty());
+        progress.counted.extend(capped.map(|tool| tool.spec.name.clone()));
     }
     Ok(Box::new(Batch { plan, catalog, thread, progress, lease: Some(lease) }))
 }
 
-/// Stores a waiting batch's new resolutions, and resumes it if no call is suspended any more.
+/// Stores the ends of some of a waiting batch's waits, and resumes it if that lets any call go on.
 ///
-/// `decided` are the calls that a person has just resolved.
-pub async fn store_resolutions(
+/// `by_caller` are the positions and paths of those that this request has ended.
+pub async fn store_endings(
     engine: &Engine,
     entry: Entry,
-    decided: &[usize],
+    by_caller: &[(usize, String)],
     origin: &Origin,
 ) -> Result<Fenced<Answered>, Refusal> {
     let (storage, Entry { plan, progress, fence }) = (&engine.storage, &entry);
-    let (write, answered) = ledger::checkpoint(storage, plan, progress, *fence, &engine.registry().channels);
-    let written = match answered.status {
+    let status = if progress::can_go_on(progress) { BatchStatus::Running } else { BatchStatus::Waiting };
+    let (write, answered) =
+        ledger::checkpoint(storage, plan, progress, (*fence, status), &engine.registry().channels);
+    let written = match status {
         BatchStatus::Waiting => storage.write(write).await?.map(|()| None),
         _ => storage.lease(&plan.id, write).await?.map(Some),
     };
     let Fenced::Applied(lease) = written else { return Ok(Fenced::Stale) };
-    tracing::debug!(batch = plan.id, status = answered.status.as_str(), "stored the end of a wait");
-    audit_decisions(plan, decided.iter().map(|position| (*position, &progress[*position])), origin).await;
+    tracing::debug!(batch = plan.id, status = status.as_str(), "stored the end of a wait");
+    let ended = by_caller
+        .iter()
+        .filter_map(|(position, path)| Some((*position, progress[*position].journal.wait(path)?)));
+    endings::audit(plan, ended.collect(), origin).await;
     match lease {
         Some(lease) => resume(engine, rebuild(engine, entry, lease).await?, origin).await,
         None => Ok(Fenced::Applied(answered)),
     }
 }
 
-async fn audit_decisions(plan: &Plan, calls: impl Iterator<Item = (usize, &Progress)>, origin: &Origin) {
-    let mut has_lines = false;
-    for (position, progress) in calls {
-        let Stage::Resolved(resumption) = &progress.stage else { continue };
-        let Some(decider) = &resumption.by else { continue };
-        let decision = match resumption.resolution {
-            Resolution::Approved(_) => "approve",
-            Resolution::Edited(_) => "edit",
-            Resolution::Rejected(_) => "reject",
-            Resolution::Answered(_) => "respond",
-        };
-        let (batch, call) = (Some(plan.id.as_str()), &plan.calls[position]);
-        let subject = Subject {
-            batch,
-            call: Some(&call.id),
-            tool: Some(&call.name),
-            decision: Some(decision),
-            thread: None,
-        };
-        telemetry::audit("decision", &origin.request_id, decider, subject);
-        has_lines = true;
+/// Ends the waits whose signals have come or whose time is up. It gives no answer if there are none.
+async fn catch_up(
+    engine: &Engine,
+    row: &BatchRow,
+    origin: &Origin,
+) -> Result<Fenced<Option<Answered>>, Refusal> {
+    let Fenced::Applied(mut entry) = ledger::read(&engine.storage, row).await? else {
+        return Ok(Fenced::Stale);
+    };
+    if !endings::take_what_has_come(&engine.storage, &mut entry, row).await? {
+        return Ok(Fenced::Applied(None));
     }
-    if has_lines {
-        telemetry::settle_audit().await;
-    }
+    Ok(store_endings(engine, entry, &[], origin).await?.map(Some))
 }
 
-/// Rejects the suspended calls whose waits have expired.
-pub fn reject_expired(entry: &mut Entry, row: &BatchRow) {
-    // If the database's clock says that the first has expired, it has, even if this replica's is behind.
-    let now = progress::first_expiry(&entry.progress).filter(|_| row.overdue).unwrap_or(0).max(clock::now());
-    reject(entry, "Nobody approved this call before the request for approval expired.", now);
-}
-
-fn reject(entry: &mut Entry, reason: &str, expiring_by: i64) {
-    for call in &mut entry.progress {
-        if call.suspension().is_some_and(|suspension| suspension.expires_at <= expiring_by) {
-            call.resolve(Resolution::Rejected(reason.to_owned()), None);
+/// Lets a waiting batch go on, if it can. It is false if the batch is running, and so must be woken later.
+pub async fn wake(engine: &Engine, id: &str) -> Result<bool, Refusal> {
+    loop {
+        let Some(row) = engine.storage.batch(id).await?.filter(|row| !row.status.is_finished()) else {
+            return Ok(true);
+        };
+        if row.status == BatchStatus::Running {
+            return Ok(false);
+        }
+        if row.cancel_requested {
+            let _: Fenced<Answered> = take_over_and_close(engine, &row, &Origin::default()).await?;
+        } else if let Fenced::Applied(None) = catch_up(engine, &row, &Origin::default()).await? {
+            return Ok(true);
         }
     }
 }
 
-async fn expire(engine: &Engine, row: &BatchRow, origin: &Origin) -> Result<Fenced<Answered>, Refusal> {
-    let Fenced::Applied(mut entry) = ledger::read(&engine.storage, row).await? else {
-        return Ok(Fenced::Stale);
-    };
-    reject_expired(&mut entry, row);
-    store_resolutions(engine, entry, &[], origin).await
+/// An errand will wake the batch anyway. This is so that whoever sent the signal mostly finds that it has gone on.
+pub async fn wake_soon(engine: &Engine, id: &str) {
+    let (shared, id) = (engine.shared(), id.to_owned());
+    let _ =
+        timeout(Duration::from_secs(1), engine.to_completion(async move { wake(&shared, &id).await })).await;
 }
 
-/// Ends a batch that will not end by itself. If someone else is quicker, that does as well.
+/// Ends or resumes a batch that will not go on by itself. If someone else is quicker, that does as well.
 pub async fn clear(engine: &Engine, obstacle: Obstacle) -> Result<(), Refusal> {
     let origin = &Origin::default();
     let _: Fenced<Answered> = match obstacle {
         Obstacle::Overdue(row) | Obstacle::ToReject(row) if row.cancel_requested => {
             take_over_and_close(engine, &row, origin).await?
         }
-        Obstacle::Overdue(row) if row.status == BatchStatus::Waiting => expire(engine, &row, origin).await?,
-        Obstacle::Overdue(row) => take_over_and_close(engine, &row, origin).await?,
+        Obstacle::Overdue(row) if row.status == BatchStatus::Waiting => {
+            return wake(engine, &row.id).await.map(drop);
+        }
+        Obstacle::Overdue(row) => match take_over(engine, &row, origin).await? {
+            Fenced::Applied(batch) if batch.plan.resumes_itself => resume(engine, batch, origin).await?,
+            Fenced::Applied(batch) => close(engine, batch, &Stop::Cancelled, origin).await?,
+            Fenced::Stale => Fenced::Stale,
+        },
         Obstacle::ToReject(row) => {
             let Fenced::Applied(mut entry) = ledger::read(&engine.storage, &row).await? else {
                 return Ok(());
             };
-            reject(&mut entry, "The conversation went on before anyone approved this call.", i64::MAX);
-            store_resolutions(engine, entry, &[], origin).await?
+            endings::take_what_has_come(&engine.storage, &mut entry, &row).await?;
+            endings::reject_all(&mut entry);
+            store_endings(engine, entry, &[], &Origin { has_moved_on: true, ..Origin::default() }).await?
         }
     };
     Ok(())

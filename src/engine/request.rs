@@ -13,6 +13,7 @@ use super::answer::Event;
 use crate::format::{self, Entry, Format};
 use crate::json::{self, Object};
 use crate::model::{Principal, Refusal};
+use crate::policy::Audience;
 use crate::telemetry::Span;
 
 const BATCH_ONLY_FIELDS: [&str; 8] =
@@ -48,7 +49,7 @@ pub struct BatchRequest {
     pub on_pending: Option<OnPending>,
 }
 
-/// What to do if the thread is waiting for an approval.
+/// What to do if the thread's batch is waiting.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OnPending {
@@ -66,8 +67,7 @@ pub struct Submission {
     pub idempotency_key: Option<String>,
     /// Answer as soon as the batch is in the ledger.
     pub detach: bool,
-    /// Whether a call may wait for a person's approval.
-    pub can_ask: bool,
+    pub audience: Audience,
     /// Its one call is no part of a conversation: it adds no message to its thread, and is a turn by itself.
     pub is_lone_call: bool,
     pub origin: Origin,
@@ -86,6 +86,8 @@ pub struct Origin {
     pub cancelled: Option<CancellationToken>,
     /// The values of `secret_context`.
     pub(super) secrets: Object,
+    /// The conversation has gone on, so a batch that is resumed for this request may wait no more.
+    pub(super) has_moved_on: bool,
 }
 
 impl Origin {
@@ -156,7 +158,7 @@ impl Submission {
             request,
             idempotency_key: None,
             detach: false,
-            can_ask: true,
+            audience: Audience::Anyone,
             is_lone_call: false,
             origin,
             weight: None,

@@ -1,8 +1,9 @@
 //! What one replica's batches share.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 
 use arc_swap::ArcSwap;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::admission::Admission;
@@ -18,13 +19,33 @@ pub struct Engine {
     pub admission: Arc<Admission>,
     /// A line for each thread that this replica's requests want, so that only the first has to ask storage.
     pub(super) lines: KeyedLock<Key>,
+    /// Stands in for `server.public_url` in a server that is only ever reached from its own machine.
+    pub local_url: OnceLock<String>,
+    /// Fires when a shutdown begins.
+    pub(super) draining: CancellationToken,
     tasks: TaskTracker,
+    itself: Weak<Self>,
 }
 
 impl Engine {
     pub fn new(registry: Registry, storage: Arc<Storage>) -> Arc<Self> {
-        let (admission, lines, tasks) = Default::default();
-        Arc::new(Self { registry: ArcSwap::from_pointee(registry), storage, admission, lines, tasks })
+        let (admission, lines, local_url, draining, tasks) = Default::default();
+        let registry = ArcSwap::from_pointee(registry);
+        Arc::new_cyclic(|itself| Self {
+            registry,
+            storage,
+            admission,
+            lines,
+            local_url,
+            draining,
+            tasks,
+            itself: itself.clone(),
+        })
+    }
+
+    /// For work that outlives its request.
+    pub(super) fn shared(&self) -> Arc<Self> {
+        self.itself.upgrade().expect("an engine that is borrowed is alive")
     }
 
     pub fn registry(&self) -> Arc<Registry> {
@@ -47,6 +68,7 @@ impl Engine {
 
     /// Ends when every batch on this replica has.
     pub async fn drain(&self) {
+        self.draining.cancel();
         self.tasks.close();
         self.tasks.wait().await;
     }

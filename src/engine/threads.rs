@@ -6,15 +6,15 @@ use serde::Deserialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::recovery;
 use super::request::{OnPending, Preconditions, read_entries};
 use super::service::Engine;
 use super::steps::claim::{Claim, Turn};
+use super::{cancel, children, recovery};
 use crate::format::{Entry, Format};
 use crate::json::Object;
 use crate::model::{Principal, Refusal, RefusalCode, check_id};
 use crate::source::files::Per;
-use crate::storage::{BatchStatus, Fence, Fenced, Write};
+use crate::storage::{BatchStatus, Fenced, Write};
 use crate::thread::{Cause, Edit, Thread};
 
 #[derive(Deserialize, ToSchema)]
@@ -125,7 +125,7 @@ impl Engine {
                 edit.add_messages(change.entries.clone(), &thread, &engine.storage, registry.rules()).await?;
                 let write = edit.to_write(&thread, Cause::new(change.kind, &caller));
                 let written_at = write.at;
-                let write = Write { fence: Fence::fresh(), thread: Some(write), batch: None };
+                let write = Write::of_thread(write);
                 if let Fenced::Applied(()) = engine.storage.write(write).await? {
                     return Ok(thread.after(edit, written_at));
                 }
@@ -140,15 +140,12 @@ impl Engine {
         let thread = Thread::load(&self.storage, &caller.space, id).await?;
         if !thread.exists {
             // If this is stale, someone else has just made it.
-            let _: Fenced = self
-                .storage
-                .write(Write { fence: Fence::fresh(), thread: Some(thread.creation()), batch: None })
-                .await?;
+            let _: Fenced = self.storage.write(Write::of_thread(thread.creation())).await?;
         }
         Ok(())
     }
 
-    /// Erases a thread's messages, batches and files.
+    /// Erases a thread's messages, batches, jobs, subagents and files.
     pub async fn delete_thread(self: &Arc<Self>, caller: Arc<Principal>, id: String) -> Result<(), Refusal> {
         let engine = Arc::clone(self);
         self.to_completion(async move {
@@ -166,6 +163,10 @@ impl Engine {
             {
                 return Err(running().about_batch(holder));
             }
+            cancel::stop_jobs(&engine, &caller.space, &id).await?;
+            if let Ok(thread) = &found {
+                children::tell_parent_of_deletion(&engine, thread).await?;
+            }
             match &found {
                 Ok(thread) if engine.storage.delete_thread(&key, thread.fence).await?.is_stale() => {
                     return Err(running());
@@ -174,6 +175,8 @@ impl Engine {
                 // A thread that was only ever named in a header has files and no row.
                 _ => engine.erase_files(&caller, &id).await?,
             }
+            // After the thread itself, so that their ends wake nothing. If this fails, deleting again finishes it.
+            children::delete_all(&engine, &caller.space, &id).await?;
             found.map(drop)
         })
         .await

@@ -41,9 +41,8 @@ pub async fn receive(
     let request_id = given_id.map_or_else(|| format!("{:032x}", fastrand::u128(..)), str::to_owned);
     let span = Span::request(method.as_str(), route, |name| header(headers, name));
 
-    // Probes come by whatever name the orchestrator likes, and tell a page nothing.
-    let is_probe = matches!(route, "/healthz" | "/readyz");
-    let checked = if is_probe {
+    // Probes and callbacks come by whatever name their senders like. The first tell a page nothing, and the second need a secret.
+    let checked = if matches!(route, "/healthz" | "/readyz" | "/v1/callbacks/{token}") {
         Ok(())
     } else {
         service.access.load().check_browser(header(headers, "host"), header(headers, "origin"))

@@ -21,7 +21,7 @@ use crate::capacity::long_work;
 use crate::engine::Engine;
 use crate::json::{self, Object};
 
-const STATELESS_REVISION: &str = "2026-07-28";
+pub const STATELESS_REVISION: &str = "2026-07-28";
 const HANDSHAKE_REVISIONS: [&str; 2] = ["2025-11-25", "2025-06-18"];
 
 pub struct HttpEndpoint {
@@ -55,7 +55,7 @@ struct Meta<'a> {
     #[serde(rename = "io.modelcontextprotocol/protocolVersion")]
     revision: &'a str,
     #[serde(rename = "io.modelcontextprotocol/clientCapabilities")]
-    _capabilities: ClientCapabilities,
+    capabilities: ClientCapabilities,
     #[serde(rename = "io.modelcontextprotocol/clientInfo")]
     _client: Option<Implementation>,
 }
@@ -129,9 +129,12 @@ impl HttpEndpoint {
             && headers_agree
             && says("content-type", "application/json")
             && says("accept", "application/json, text/event-stream")
-            && !request.headers().contains_key("mcp-session-id")
-            && !has_header_parameters(&self.engine.registry().tools.by_name.get(call.params.name)?.spec);
-        is_plain.then_some(call)
+            && !request.headers().contains_key("mcp-session-id");
+        let registry = self.engine.registry();
+        let tool = registry.tools.by_name.get(call.params.name)?;
+        let may_elicit = tool.may_start_again()
+            && call.params.meta.as_ref().is_some_and(|meta| meta.capabilities.elicitation.is_some());
+        (is_plain && !may_elicit && !has_header_parameters(&tool.spec)).then_some(call)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The MCP door to the engine. It keeps no session, so any replica can answer any request.
 
+mod elicitation;
 mod http;
 mod running;
 
@@ -17,13 +18,16 @@ use tokio::sync::mpsc;
 
 pub use http::HttpEndpoint;
 
+use self::elicitation::Round;
 use self::running::Running;
-use crate::engine::{BatchRequest, CallReport, Engine, Event, Origin, Submission};
+use crate::engine::{Answer, BatchRequest, CallReport, Engine, Event, Origin, Submission};
 use crate::json::{self, Object};
-use crate::model::{Block, Content, Effect, ErrorCode, Principal, Refusal, ToolSpec};
-use crate::registry::Catalog;
+use crate::model::{Block, Content, Effect, ErrorCode, Principal, Refusal, Scope, ToolSpec};
+use crate::policy::Audience;
+use crate::registry::{Catalog, Registry};
 use crate::schema::export;
 use crate::source::mcp::RETRYABLE_KEY;
+use crate::storage::BatchStatus;
 
 /// In a call's `_meta`: its id, by which a repeat is known for a retry.
 const CALL_ID_KEY: &str = "toolyard/call_id";
@@ -40,6 +44,12 @@ pub struct Client {
     /// The stored thread that each call runs on.
     pub thread: Option<String>,
     pub idempotency_key: Option<String>,
+}
+
+impl Client {
+    fn may_approve(&self, registry: &Registry) -> bool {
+        registry.server.mcp_approvals && self.principal.scopes.contains(&Scope::Approve)
+    }
 }
 
 struct Server {
@@ -130,14 +140,18 @@ impl ServerHandler for Server {
             client.origin.events = Some(sender);
             relay_progress(events, token, &context.peer)
         });
-        let call = call(
-            &self.engine,
-            client,
-            call_id.as_deref(),
-            &params.name,
-            params.arguments.unwrap_or_default(),
-        );
-        tokio::join!(call, OptionFuture::from(progress)).0.map(Into::into)
+        let is_stateless =
+            context.protocol_version().is_some_and(|revision| revision.as_str() >= http::STATELESS_REVISION);
+        let takes_forms = (context.client_capabilities().and_then(|capabilities| capabilities.elicitation))
+            .is_some_and(|elicitation| elicitation.form.is_some() || elicitation.url.is_none());
+        let call = async {
+            if is_stateless && takes_forms {
+                return call_with_forms(&self.engine, client, call_id.as_deref(), &params).await;
+            }
+            let arguments = params.arguments.clone().unwrap_or_default();
+            call(&self.engine, client, call_id.as_deref(), &params.name, arguments).await.map(Into::into)
+        };
+        tokio::join!(call, OptionFuture::from(progress)).0
     }
 }
 
@@ -148,9 +162,55 @@ async fn call(
     name: &str,
     arguments: Object,
 ) -> Result<CallToolResult, ErrorData> {
+    let principal = Arc::clone(&client.principal);
+    let answer = execute(engine, client, call_id, name, arguments, Audience::Nobody).await?;
+    finished(engine, &principal, name, answer).await
+}
+
+async fn call_with_forms(
+    engine: &Arc<Engine>,
+    client: Client,
+    call_id: Option<&str>,
+    call: &CallToolRequestParams,
+) -> Result<CallToolResponse, ErrorData> {
+    let responses = call.input_responses.clone().unwrap_or_default();
+    let (answer, complaint) = match &call.request_state {
+        Some(state) => Round::read(state, &client, call)?.respond(engine, &client, &responses).await?,
+        None => {
+            let (arguments, may_approve) =
+                (call.arguments.clone().unwrap_or_default(), client.may_approve(&engine.registry()));
+            match execute(
+                engine,
+                client.clone(),
+                call_id,
+                &call.name,
+                arguments,
+                Audience::Elicited { may_approve },
+            )
+            .await?
+            {
+                answer if answer.pending.is_empty() || responses.is_empty() => (answer, None),
+                answer => Round::ahead_of_asking(&answer).respond(engine, &client, &responses).await?,
+            }
+        }
+    };
+    match answer.status {
+        BatchStatus::Waiting => {
+            elicitation::ask(&answer, complaint.as_deref(), &client, call).map(Into::into)
+        }
+        _ => finished(engine, &client.principal, &call.name, answer).await.map(Into::into),
+    }
+}
+
+async fn execute(
+    engine: &Arc<Engine>,
+    client: Client,
+    call_id: Option<&str>,
+    name: &str,
+    arguments: Object,
+    audience: Audience,
+) -> Result<Answer, ErrorData> {
     let Client { principal, origin, toolset, context, scope, thread, idempotency_key } = client;
-    let catalog = Catalog::for_names(&engine.registry(), &principal, &[name]).await;
-    let output_schema = catalog.get(name).and_then(|tool| tool.spec.output_schema.as_ref());
     let request = BatchRequest {
         toolset,
         context,
@@ -160,13 +220,21 @@ async fn call(
         scope: scope.filter(|_| thread.is_none()),
         thread,
         idempotency_key,
-        can_ask: false,
+        audience,
         is_lone_call: true,
         ..Submission::new(principal, request, origin)
     };
-    let answered = engine.execute(submission).await;
+    engine.execute(submission).await.and_then(|answered| Ok(answered.into_answer()?)).map_err(refused)
+}
 
-    let mut answer = answered.and_then(|answered| Ok(answered.into_answer()?)).map_err(refused)?;
+async fn finished(
+    engine: &Engine,
+    caller: &Principal,
+    name: &str,
+    mut answer: Answer,
+) -> Result<CallToolResult, ErrorData> {
+    let catalog = Catalog::for_names(&engine.registry(), caller, &[name]).await;
+    let output_schema = catalog.get(name).and_then(|tool| tool.spec.output_schema.as_ref());
     let (report, content) = answer.take_only_call().ok_or_else(|| refused(Refusal::internal()))?;
     match report.error.as_ref().filter(|error| error.code == ErrorCode::UnknownTool) {
         Some(error) => Err(ErrorData::invalid_params(error.message.clone(), None)),
@@ -217,6 +285,10 @@ fn result(report: CallReport, content: &Content, output_schema: Option<&Value>) 
         return result;
     }
 
+    // A client holds a success to the tool's output schema, which the news of a job cannot fit.
+    if report.job.is_some() && output_schema.is_some() {
+        return CallToolResult::error(blocks);
+    }
     let mut result = CallToolResult::success(blocks);
     result.structured_content = match output_schema {
         Some(schema) if needs_wrapping(schema) => Some(json!({"result": report.structured})),

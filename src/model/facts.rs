@@ -23,6 +23,8 @@ pub struct Facts {
     pub caller: Arc<Principal>,
     /// The stored thread, or the id that scopes files and limits without one.
     pub thread_id: Option<String>,
+    /// For a subagent: the thread at the top of its family, whose folders and limits it shares.
+    pub root_thread_id: Option<String>,
     /// Public channels, as they were before the batch.
     pub state: State,
     pub private_state: State,
@@ -56,6 +58,11 @@ impl Facts {
         (*number, text)
     }
 
+    /// The thread whose folders and limits apply.
+    pub fn home_thread(&self) -> Option<&str> {
+        self.root_thread_id.as_deref().or(self.thread_id.as_deref())
+    }
+
     pub fn state_for_templates(&self) -> minijinja::Value {
         self.views.state_for_templates.get_or_init(|| minijinja::value::Serde(&self.state).into()).clone()
     }
@@ -73,6 +80,7 @@ impl Facts {
             request_id: String::new(),
             caller,
             thread_id: None,
+            root_thread_id: None,
             state: State::new(),
             private_state: State::new(),
             context: Object::new(),
@@ -91,6 +99,9 @@ impl Facts {
 pub struct Key(pub [u8; 16]);
 
 impl Key {
+    /// One that no names lead to.
+    pub const NONE: Self = Self([0; 16]);
+
     pub fn of(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
         let mut hash = Sha256::new();
         for part in parts {

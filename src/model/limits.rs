@@ -31,6 +31,14 @@ pub struct Limits {
     pub call_depth: usize,
     /// How many nested calls one call may make in all.
     pub nested_calls: usize,
+    /// What one durable call may record.
+    pub journal: Size,
+    /// The background calls that are running at once.
+    pub jobs: usize,
+    /// The subagents that one batch may start.
+    pub subagents: usize,
+    /// The events that may wait for one webhook. Past that, the oldest are dropped.
+    pub webhook_backlog: usize,
     /// How long a batch waits for its thread.
     #[serde(deserialize_with = "Period::or_zero")]
     pub thread_wait: Period,
@@ -52,6 +60,10 @@ impl Default for Limits {
             processes: 128,
             call_depth: 8,
             nested_calls: 1000,
+            journal: Size::mebibytes(16),
+            jobs: 256,
+            subagents: 64,
+            webhook_backlog: 100_000,
             thread_wait: Period::seconds(30),
             batch_timeout: Period::seconds(15 * 60),
         }

@@ -14,7 +14,10 @@ mod spec;
 pub use call::Call;
 pub use error::{CallError, ErrorCode};
 pub use facts::{Facts, Key, State};
-pub use host::{Host, MessagesRequest, StoreRequest};
+pub use host::{
+    Delegate, Host, JobRequest, MessagesRequest, Question, Readings, Replay, StoreRequest, WaitRequest,
+    finish_requests,
+};
 pub use limits::{Limits, MAX_ID_BYTES, check_id};
 pub use output::{Block, Content, FileRef, Outcome, Output};
 pub use principal::{Credential, Principal, Scope, Space};

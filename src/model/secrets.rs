@@ -1,4 +1,8 @@
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use regex::Regex;
 use serde_json::Value;
 
 use super::{Outcome, Output};
@@ -11,9 +15,23 @@ const DISTINCTIVE_LENGTH: usize = 8;
 
 /// Values that must not appear in text that leaves the server.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Secrets(Vec<String>);
+pub struct Secrets {
+    values: Vec<String>,
+    has_callbacks: bool,
+}
 
 impl Secrets {
+    /// How a callback's token begins. It is known by its shape, so it is masked on any replica and in any run.
+    pub const CALLBACK_PREFIX: &str = "tycb_";
+
+    pub fn with_callbacks(self, has_callbacks: bool) -> Self {
+        Self { has_callbacks, ..self }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.values.is_empty() && !self.has_callbacks
+    }
+
     pub fn of<'a>(values: impl IntoIterator<Item = &'a Value>) -> Self {
         Self::of_at_least(1, values)
     }
@@ -27,8 +45,8 @@ impl Secrets {
         let mut secrets = Self::default();
         values.into_iter().for_each(|value| secrets.add_value(value, chars));
         // Longest first, so that one which holds another is masked whole.
-        secrets.0.sort_unstable_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
-        secrets.0.dedup();
+        secrets.values.sort_unstable_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+        secrets.values.dedup();
         secrets
     }
 
@@ -52,13 +70,21 @@ impl Secrets {
         let in_path = utf8_percent_encode(secret, NON_ALPHANUMERIC).to_string();
         for spelling in [secret, &quoted[1..quoted.len() - 1], &in_query, &in_path] {
             if !spelling.trim().is_empty() {
-                self.0.push(spelling.to_owned());
+                self.values.push(spelling.to_owned());
             }
         }
     }
 
     pub fn mask(&self, text: &mut String) {
-        for secret in &self.0 {
+        static CALLBACK: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(&format!("{}[0-9a-f]{{64}}", Secrets::CALLBACK_PREFIX)).expect("the pattern is valid")
+        });
+        if self.has_callbacks
+            && let Cow::Owned(masked) = CALLBACK.replace_all(text, MASK)
+        {
+            *text = masked;
+        }
+        for secret in &self.values {
             if text.contains(secret.as_str()) {
                 *text = masked(text, secret);
             }
@@ -66,14 +92,14 @@ impl Secrets {
     }
 
     pub fn mask_value(&self, value: &mut Value) {
-        if !self.0.is_empty() {
+        if !self.is_empty() {
             json::for_each_string(value, &mut |text| self.mask(text));
         }
     }
 
     pub fn mask_outcome(&self, outcome: &mut Outcome) {
         match outcome {
-            _ if self.0.is_empty() => {}
+            _ if self.is_empty() => {}
             Err(error) => self.mask(&mut error.message),
             Ok(Output { result, content, artifact, updates, .. }) => {
                 let written = updates.iter_mut().flat_map(|update| update.values_mut());

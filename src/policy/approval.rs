@@ -2,16 +2,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-use super::frame::{Frame, Halt};
-use super::{Awaited, Finished, Resolution, Suspension, Tool, inject, require};
-use crate::clock;
+use super::branch::Halt;
+use super::frame::Frame;
+use super::journal::Entry;
+use super::wait::{Awaited, Ending, Resolution, Wait};
+use super::{Tool, inject, require};
 use crate::config_text::Period;
 use crate::json::{self, Object, SharedObject};
 use crate::model::{CallError, Content, ErrorCode, Facts};
-use crate::template::{Expression, Scope};
+use crate::template::{Expression, Scope, Text};
 use crate::text;
-
-const DEFAULT_EXPIRY: Period = Period::seconds(24 * 3600);
 
 #[derive(Clone, JsonSchema)]
 #[schemars(untagged)]
@@ -25,6 +25,8 @@ pub enum ApprovalSettings {
 pub struct Condition {
     /// A person is asked only when this is true.
     when: Option<Expression>,
+    /// What the person is shown beside the arguments.
+    summary: Option<Text>,
     /// After this long the call is rejected; 24h unless given.
     expires: Option<Period>,
 }
@@ -36,7 +38,7 @@ impl<'de> Deserialize<'de> for ApprovalSettings {
             written @ Value::Object(_) => {
                 Condition::deserialize(written).map(Self::Conditional).map_err(de::Error::custom)
             }
-            _ => Err(de::Error::custom("expected true, or {when, expires}")),
+            _ => Err(de::Error::custom("expected true, or {when, summary, expires}")),
         }
     }
 }
@@ -47,30 +49,15 @@ impl ApprovalSettings {
     }
 }
 
-/// Where one of the model's calls stands with the people who approve.
-pub enum Approval {
-    CanAsk,
-    NobodyToAsk,
-    /// A person approved these arguments.
-    Approved(Object),
-    /// A person gave these arguments in place of the model's.
-    Edited(Object),
+/// The path of a branch's own approval.
+pub fn path_in(branch: &str) -> String {
+    format!("{branch}/approval")
 }
 
-impl Approval {
-    /// The approval that a resumed call runs with, or else the result that it gets without running.
-    pub(super) fn given(resolution: Resolution) -> Result<Self, Box<Finished>> {
-        match resolution {
-            Resolution::Approved(args) => Ok(Self::Approved(args)),
-            Resolution::Edited(args) => Ok(Self::Edited(args)),
-            Resolution::Rejected(reason) => Err(Finished::failed(ErrorCode::Rejected.error(reason)).into()),
-            Resolution::Answered(text) => Err(Finished::answered(text).into()),
-        }
-    }
-
-    pub(super) fn edited_args(&self) -> Option<&Object> {
-        if let Self::Edited(args) = self { Some(args) } else { None }
-    }
+/// The request for approval that an earlier run of this call made.
+pub fn earlier_request(frame: Frame) -> Option<Wait> {
+    let journal = frame.path.map(|_| frame.journal()).filter(|journal| !journal.is_empty())?;
+    journal.wait(&path_in(frame.branch.path)).cloned()
 }
 
 /// Arguments as the tool gets them, or else as they are if it refuses them.
@@ -80,13 +67,23 @@ fn completed(edited: &Object, tool: &Tool) -> Result<SharedObject, SharedObject>
     tool.arguments.complete(tool.arguments.repair(edited.clone(), &mut Vec::new())).map_err(|_| edited)
 }
 
-/// Otherwise the model would believe that its own arguments ran.
-pub fn tell_of_edit(frame: Frame, content: &mut Content) {
-    if let Some(edited) = frame.root.approval.edited_args() {
-        let (Ok(args) | Err(args)) = completed(edited, frame.tool);
+/// Otherwise the model would believe that its own arguments ran, or those that its code gave.
+pub fn tell_of_edits(frame: Frame, content: &mut Content) {
+    let journal = frame.journal();
+    for (path, wait) in (!journal.is_empty()).then(|| journal.waits()).into_iter().flatten() {
+        let (Some(Ending { resolution: Resolution::Edited(edited), .. }), is_own) =
+            (wait.ended.as_deref(), path == path_in(""))
+        else {
+            continue;
+        };
+        let Some(tool) = is_own.then_some(frame.tool).or_else(|| frame.batch.tool(&wait.name)) else {
+            continue;
+        };
+        let (Ok(args) | Err(args)) = completed(edited, tool);
         let mut shown = text::excerpt(&json::to_string(&args), frame.tool.options.max_chars()).into_owned();
         frame.facts().secrets.mask(&mut shown);
-        content.add_note(&format!("A person edited this call. Its arguments were {shown}"));
+        let which = if is_own { "this call".to_owned() } else { format!("a call to `{}`", wait.name) };
+        content.add_note(&format!("A person edited {which}. Its arguments were {shown}"));
     }
 }
 
@@ -94,46 +91,57 @@ pub fn tell_of_edit(frame: Frame, content: &mut Content) {
 pub fn would_ask(tool: &Tool, facts: &Facts, call_id: &str, args: &Object) -> bool {
     let Ok(args) = completed(args, tool) else { return false };
     let scope = Scope::call(facts, call_id, &tool.spec.name, &args).within(tool.options.time_allowed());
-    require::check(tool, &scope).is_ok() && matches!(wait_allowed(tool, &scope), Ok(Some(_)))
+    require::check(tool, &scope).is_ok() && matches!(must_ask(tool, &scope), Ok(Some(_)))
 }
 
-/// How long a person has to decide on this call, if one must.
-fn wait_allowed(tool: &Tool, scope: &Scope) -> Result<Option<Period>, CallError> {
+/// The terms on which a person is asked about this call, if one must be.
+fn must_ask<'a>(tool: &'a Tool, scope: &Scope) -> Result<Option<&'a Condition>, CallError> {
+    const ALWAYS: &Condition = &Condition { when: None, summary: None, expires: None };
     Ok(match &tool.options.approval {
         None | Some(ApprovalSettings::Always(false)) => None,
-        Some(ApprovalSettings::Always(true)) => Some(DEFAULT_EXPIRY),
+        Some(ApprovalSettings::Always(true)) => Some(ALWAYS),
         Some(ApprovalSettings::Conditional(Condition { when: Some(when), .. })) if !when.holds(scope)? => {
             None
         }
-        Some(ApprovalSettings::Conditional(condition)) => Some(condition.expires.unwrap_or(DEFAULT_EXPIRY)),
+        Some(ApprovalSettings::Conditional(condition)) => Some(condition),
     })
 }
 
 pub async fn gate(frame: Frame<'_>, args: &SharedObject) -> Result<(), CallError> {
     let tool = frame.tool;
-    let approval = if frame.depth == 0 { &frame.root.approval } else { &Approval::NobodyToAsk };
-    let approved: Option<SharedObject> = match approval {
-        Approval::Approved(approved) => Some(approved.clone().into()),
-        Approval::Edited(edited) => Some(completed(edited, tool).unwrap_or_default()),
-        Approval::CanAsk | Approval::NobodyToAsk => None,
-    };
-    if let Some(approved) = approved {
-        let unchanged = json::same(approved.as_value(), args.as_value());
-        return unchanged.then_some(()).ok_or_else(|| {
+    if let Some(Wait { args: shown, ended, .. }) = earlier_request(frame) {
+        let is_unchanged = match ended.map(|ending| ending.resolution) {
+            None => frame.branch.halt(Halt::Suspended).await,
+            Some(Resolution::Approved) => json::same(&shown.into(), &frame.shown(args).into()),
+            Some(Resolution::Edited(edited)) => {
+                completed(&edited, tool).is_ok_and(|edited| json::same(edited.as_value(), args.as_value()))
+            }
+            Some(Resolution::Answered(_) | Resolution::Failed(_)) => false,
+        };
+        return is_unchanged.then_some(()).ok_or_else(|| {
             ErrorCode::Rejected.error("The call would have run with other arguments than were approved.")
         });
     }
-    let Some(expires) = wait_allowed(tool, &frame.scope(args))? else { return Ok(()) };
-    match approval {
-        Approval::CanAsk => {
-            let suspension = Suspension {
-                awaits: Awaited::Approval { args: Object::clone(args) },
-                expires_at: clock::now() + expires.0.as_millis() as i64,
-                earlier_writes: frame.root.earlier_writes.lock().clone(),
-            };
-            frame.root.halt(Halt::Suspended(suspension)).await
-        }
-        _ => Err(ErrorCode::Denied
-            .error(format!("`{}` needs a person's approval, and nobody can be asked here.", tool.spec.name))),
+    // A call that was let through is not stopped halfway because its config has changed.
+    if !tool.spec.approval || frame.recall("attempt").is_some() {
+        return Ok(());
     }
+    let Some(terms) = must_ask(tool, &frame.scope(args))? else { return Ok(()) };
+    let awaits = Awaited::Approval {
+        summary: terms.summary.as_ref().and_then(|summary| summarise(frame, summary, args)),
+    };
+    let wait =
+        frame.new_wait(args, awaits, terms.expires.map_or(tool.options.expires_in(), |period| period.0))?;
+    frame.journal().put(&path_in(frame.branch.path), Entry::Wait(wait));
+    frame.branch.halt(Halt::Suspended).await
+}
+
+/// A summary that fails is left out, and the person still has the arguments to go by.
+fn summarise(frame: Frame, summary: &Text, args: &Object) -> Option<String> {
+    let rendered = summary.render(&frame.scope(args));
+    let mut text = rendered
+        .inspect_err(|_| tracing::warn!(tool = frame.tool.spec.name, "its `approval.summary` failed"))
+        .ok()?;
+    frame.facts().secrets.mask(&mut text);
+    Some(text::excerpt(text.trim_end(), frame.tool.options.max_chars()).into_owned())
 }

@@ -6,18 +6,28 @@ use tokio::time::{Instant, timeout_at};
 
 use super::callback::Callback;
 use super::frame::Frame;
-use super::{once, shape};
+use super::{durable, hand_over, once, shape};
 use crate::config_text::Period;
 use crate::json::Object;
-use crate::model::{Effect, ErrorCode, Key, Outcome, Output};
-use crate::tool::Invocation;
+use crate::model::{Effect, ErrorCode, Host, Key, Outcome, Output};
+use crate::tool::{Body, Invocation, Pause};
 
 /// How long past its deadline a body that stops itself may take to do so.
 const GRACE: Duration = Duration::from_secs(2);
 
-pub async fn run(frame: Frame<'_>, args: &Object) -> Outcome {
+/// `shown` are the arguments before injection. The frame has a path only if this attempt is in the journal.
+pub async fn run(frame: Frame<'_>, shown: &Object, args: &Object) -> Outcome {
     let tool = frame.tool;
-    if tool.spec.effect == Effect::Write {
+    if frame.path.is_some()
+        && let Some(result) = Box::pin(hand_over::result(frame)).await
+    {
+        return result.map(Output::of);
+    }
+    let code = durable::code_to_run(frame);
+    // What durable code or a delegate writes is in the journal, each write by itself.
+    let writes_unseen =
+        code.is_none() && !tool.built.as_ref().is_some_and(|built| built.pause == Pause::HandsOver);
+    if writes_unseen && tool.spec.effect == Effect::Write {
         Box::pin(frame.store_intent()).await;
     }
     if frame.once.is_some() {
@@ -26,37 +36,53 @@ pub async fn run(frame: Frame<'_>, args: &Object) -> Outcome {
     if tool.own_effect != Effect::Read {
         frame.confirm_lease().await;
     }
-    let writes = tool.own_effect == Effect::Write;
+    if let Some(code) = code {
+        return Box::pin(durable::run(frame, code, shown, args)).await;
+    }
+
+    let writes = writes_unseen && tool.own_effect == Effect::Write;
     if writes {
         frame.writes.begin();
     }
+    let (host, allowed) = (Callback::of_body(frame, shown), tool.options.time_allowed());
+    if let Some(witness) = &tool.witness {
+        run_body(frame, &**witness, &host, args, allowed).await?;
+    }
+    let Some(built) = &tool.built else { return Ok(Output::default()) };
+    let outcome = run_body(frame, &*built.body, &host, args, allowed).await;
+    if writes && outcome.as_ref().is_err_and(|error| error.is_not_applied) {
+        frame.writes.retract();
+    }
+    outcome.map(|output| host.join(output))
+}
 
-    let allowed = tool.options.time_allowed();
-    let host = Callback::new(frame, &tool.uses);
+pub async fn run_body(
+    frame: Frame<'_>,
+    body: &dyn Body,
+    host: &dyn Host,
+    args: &Object,
+    allowed: Duration,
+) -> Outcome {
+    let tool = frame.tool;
     let invocation = Invocation {
         id: frame.root.call_id,
         name: &tool.spec.name,
         args,
         facts: frame.facts(),
-        host: &host,
+        host,
         effect: tool.own_effect,
+        is_durable: tool.options.durable == Some(true) || host.replay().is_some(),
         deadline: Instant::now() + allowed,
         max_chars: tool.options.max_chars(),
         idempotency_key: &|| Key::of([frame.identity]),
     };
-    if let Some(witness) = &tool.witness {
-        witness.run(&invocation).await?;
-    }
-    let Some(built) = &tool.built else { return Ok(Output::default()) };
-    let cutoff = invocation.deadline + if built.keeps_deadline { GRACE } else { Duration::ZERO };
+    let keeps_deadline = tool.built.as_ref().is_some_and(|built| built.keeps_deadline);
+    let cutoff = invocation.deadline + if keeps_deadline { GRACE } else { Duration::ZERO };
     let timed_out = |_| {
-        Err(ErrorCode::Timeout.error(format!("`{}` timed out after {}.", tool.spec.name, Period(allowed))))
+        let limit = Period(tool.options.time_allowed());
+        Err(ErrorCode::Timeout.error(format!("`{}` timed out after {limit}.", tool.spec.name)))
     };
-    let outcome = timeout_at(cutoff, built.body.run(&invocation)).await.unwrap_or_else(timed_out);
-    if writes && outcome.as_ref().is_err_and(|error| error.is_not_applied) {
-        frame.writes.retract();
-    }
-    let output = outcome?;
+    let output = timeout_at(cutoff, body.run(&invocation)).await.unwrap_or_else(timed_out)?;
     output.updates.iter().try_for_each(|update| shape::check_writer(frame, update))?;
-    Ok(host.join(output))
+    Ok(output)
 }

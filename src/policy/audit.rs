@@ -31,7 +31,7 @@ impl<'a> Audit<'a> {
 impl Drop for Audit<'_> {
     /// The model's own call is left to the engine, which knows whether it was stopped or only suspended.
     fn drop(&mut self) {
-        if !self.is_written && self.frame.depth > 0 {
+        if !self.is_written && self.frame.depth > 0 && !self.frame.branch.is_suspended() {
             let is_unknown = self.frame.writes.may_have_happened();
             let code = if is_unknown { ErrorCode::OutcomeUnknown } else { ErrorCode::Cancelled };
             self.write(Some(code), self.started.elapsed());

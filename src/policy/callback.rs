@@ -7,24 +7,63 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::frame::{Frame, Uses};
-use super::{invoke, replay};
+use super::step::Stepper;
+use super::{Tool, hand_over, invoke};
+use crate::config_text::Period;
 use crate::json::{self, Object};
 use crate::model::{
-    CallError, Effect, ErrorCode, Host, Limits, MessagesRequest, Output, Refusal, RefusalCode, StoreRequest,
+    CallError, Delegate, Effect, ErrorCode, Host, JobRequest, Limits, MessagesRequest, Outcome, Output,
+    Refusal, RefusalCode, StoreRequest, WaitRequest,
 };
 use crate::text;
 
 pub struct Callback<'a> {
     frame: Frame<'a>,
     uses: &'a Uses,
+    /// For a tool's body: its arguments before injection.
+    shown: Option<&'a Object>,
     calls_made: AtomicUsize,
     /// What each nested call passes up, with its number.
     passed_up: Mutex<Vec<(usize, Output)>>,
 }
 
 impl<'a> Callback<'a> {
+    /// For an interceptor or a handler. If its frame has a path, each of its writes is a step in the journal.
     pub fn new(frame: Frame<'a>, uses: &'a Uses) -> Self {
-        Self { frame, uses, calls_made: AtomicUsize::new(0), passed_up: Mutex::default() }
+        Self { frame, uses, shown: None, calls_made: AtomicUsize::new(0), passed_up: Mutex::default() }
+    }
+
+    pub fn of_body(frame: Frame<'a>, shown: &'a Object) -> Self {
+        Self { shown: Some(shown), ..Self::new(frame, &frame.tool.uses) }
+    }
+
+    /// Keeps what a nested call passes up, and gives the result that its caller sees.
+    pub fn pass_up(&self, number: usize, name: &str, output: Output) -> Result<Value, CallError> {
+        let Output { result, updates, files, cut, .. } = output;
+        // A script would take a part of the rows for all of them.
+        if let Some(cut) = cut {
+            return Err(ErrorCode::TooLarge.error(format!("`{name}` could not give its whole result. {cut}")));
+        }
+        self.passed_up.lock().push((number, Output { updates, files, ..Output::default() }));
+        Ok(result)
+    }
+
+    pub fn forget_nested_calls(&self) {
+        self.passed_up.lock().clear();
+        self.calls_made.store(0, Ordering::Relaxed);
+    }
+
+    pub fn tool_in_reach(&self, name: &str) -> Result<&'a Tool, CallError> {
+        self.frame.batch.tool(name).filter(|_| self.uses.tools.contains(name)).ok_or_else(|| {
+            let (name, allowed) =
+                (text::excerpt(name, 80), text::list(self.uses.tools.iter().map(String::as_str)));
+            ErrorCode::Denied.error(format!("`{name}` is not among the tools under `uses`: {allowed}."))
+        })
+    }
+
+    /// Where an interceptor's write is in the journal.
+    fn path_of_write(&self, number: usize, name: &str) -> Option<String> {
+        self.frame.path_to(format_args!("{number}/{name}")).filter(|_| self.shown.is_none())
     }
 
     /// Adds the updates and files of the nested calls, in the order that they were made, before the caller's own.
@@ -38,7 +77,7 @@ impl<'a> Callback<'a> {
         output
     }
 
-    fn count_nested_call(&self) -> Result<(), CallError> {
+    pub fn count_nested_call(&self) -> Result<(), CallError> {
         let limits = &self.frame.facts().limits;
         let exceeded = |key: &'static str, max| {
             Limits::hit(key);
@@ -53,21 +92,25 @@ impl<'a> Callback<'a> {
         }
     }
 
-    async fn use_store(&self, request: StoreRequest, writes: bool) -> Result<Value, CallError> {
+    pub async fn use_store(&self, frame: Frame<'_>, request: StoreRequest) -> Outcome {
+        if request.is_change() && !self.uses.store {
+            return Err(ErrorCode::Denied.error("Writing to the store needs `uses: [store]`."));
+        }
+        let writes = request.is_change() && frame.tool.spec.effect == Effect::Write;
         if writes {
-            self.frame.store_intent().await;
+            frame.store_intent().await;
         }
-        if matches!(request, StoreRequest::Put(_) | StoreRequest::Delete(_)) {
-            self.frame.confirm_lease().await;
+        if request.is_change() {
+            frame.confirm_lease().await;
         }
         if writes {
-            self.frame.writes.begin();
+            frame.writes.begin();
         }
-        self.serve_store(request).await.map_err(|refusal| match refusal.code {
+        self.serve_store(request).await.map(Output::of).map_err(|refusal| match refusal.code {
             RefusalCode::StorageUnavailable => ErrorCode::Unavailable.error(refusal.detail),
             code => {
                 if writes && code != RefusalCode::Internal {
-                    self.frame.writes.retract();
+                    frame.writes.retract();
                 }
                 if code == RefusalCode::TooLarge { ErrorCode::TooLarge } else { ErrorCode::ToolError }
                     .error(refusal.detail)
@@ -97,31 +140,23 @@ impl<'a> Callback<'a> {
 #[async_trait]
 impl Host for Callback<'_> {
     async fn call(&self, name: &str, args: Object) -> Result<Value, CallError> {
-        let Some(tool) = self.frame.batch.tool(name).filter(|_| self.uses.tools.contains(name)) else {
-            let allowed = text::list(self.uses.tools.iter().map(String::as_str));
-            return Err(ErrorCode::Denied.error(format!(
-                "`{}` is not among the tools under `uses`: {allowed}.",
-                text::excerpt(name, 80)
-            )));
-        };
+        let tool = self.tool_in_reach(name)?;
         self.count_nested_call()?;
         let number = self.calls_made.fetch_add(1, Ordering::Relaxed);
-        let identity = format!("{}/{number}", self.frame.identity);
-        let mut repairs = Vec::new();
-        let call = invoke(self.frame.nested(tool, &identity), args.into(), &mut repairs);
-        let mut output = match tool.spec.effect {
-            Effect::Write => replay::at_most_once(self.frame, format!("{identity}/{name}"), call).await,
-            Effect::Read | Effect::Idempotent => call.await,
-        }?;
-        // A script would take a part of the rows for all of them.
-        if let Some(cut) = output.cut {
-            return Err(ErrorCode::TooLarge.error(format!("`{name}` could not give its whole result. {cut}")));
-        }
-        let result = output.result.take();
-        self.passed_up
-            .lock()
-            .push((number, Output { updates: output.updates, files: output.files, ..Output::default() }));
-        Ok(result)
+        let (identity, repairs) = (format!("{}/{number}", self.frame.identity), &mut Vec::new());
+        let output = match self.path_of_write(number, name).filter(|_| tool.spec.effect == Effect::Write) {
+            Some(path) => {
+                let step = Stepper::new(self.frame, &path, name);
+                Box::pin(step.at_most_once(invoke(
+                    step.frame().nested(tool, &identity),
+                    args.into(),
+                    repairs,
+                )))
+                .await
+            }
+            None => invoke(self.frame.nested(tool, &identity), args.into(), repairs).await,
+        };
+        self.pass_up(number, name, output?)
     }
 
     async fn messages(&self, request: MessagesRequest) -> Result<Vec<Value>, CallError> {
@@ -129,19 +164,37 @@ impl Host for Callback<'_> {
     }
 
     async fn store(&self, request: StoreRequest) -> Result<Value, CallError> {
-        let changes = matches!(request, StoreRequest::Put(_) | StoreRequest::Delete(_));
-        if changes && !self.uses.store {
-            return Err(ErrorCode::Denied.error("Writing to the store needs `uses: [store]`."));
-        }
-        if !changes {
-            return self.use_store(request, false).await;
-        }
-        let identity =
-            format!("{}/{}/store", self.frame.identity, self.calls_made.fetch_add(1, Ordering::Relaxed));
-        let change = async {
-            self.use_store(request, self.frame.tool.spec.effect == Effect::Write).await.map(Output::of)
+        let number = request.is_change().then(|| self.calls_made.fetch_add(1, Ordering::Relaxed));
+        let output = match number.and_then(|number| self.path_of_write(number, "store")) {
+            Some(path) => {
+                let step = Stepper::new(self.frame, &path, "rt.store");
+                Box::pin(step.at_most_once(self.use_store(step.frame(), request))).await
+            }
+            None => self.use_store(self.frame, request).await,
         };
-        Ok(replay::at_most_once(self.frame, identity, change).await?.result)
+        Ok(output?.result)
+    }
+
+    async fn wait(&self, request: WaitRequest) -> Result<Value, CallError> {
+        let WaitRequest::Sleep(millis) = request else {
+            let (name, member) = (
+                &self.frame.tool.spec.name,
+                if matches!(request, WaitRequest::Ask(_)) { "ask" } else { "callback" },
+            );
+            return Err(ErrorCode::Denied.error(format!(
+                "`{name}` cannot wait here. `rt.{member}` needs `durable: true`, on its tool and on each tool above it."
+            )));
+        };
+        tokio::time::sleep(Period::of_millis(millis).0).await;
+        Ok(Value::Null)
+    }
+
+    async fn hand_over(&self, to: Delegate) -> Result<Value, CallError> {
+        Err(hand_over::start(self.frame, self.shown.unwrap_or(&Object::new()), to).await)
+    }
+
+    async fn jobs(&self, request: JobRequest) -> Outcome {
+        self.frame.batch.jobs(request).await
     }
 
     fn emit(&self, mut progress: Value) {
@@ -156,8 +209,7 @@ impl Host for Callback<'_> {
     fn start_over(&self) -> bool {
         let may = !self.frame.writes.may_have_happened();
         if may {
-            self.passed_up.lock().clear();
-            self.calls_made.store(0, Ordering::Relaxed);
+            self.forget_nested_calls();
         }
         may
     }

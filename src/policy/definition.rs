@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::approval::ApprovalSettings;
+use super::background::Background;
 use super::limits::{RateLimit, Throttle};
 use super::on_error::OnErrorSettings;
 use super::once::Once;
@@ -69,6 +70,8 @@ definition! {
         sql: SqlSettings,
         http: HttpSettings,
         command: CommandSettings,
+        /// The caller runs it, and posts its result. It has no body.
+        client: bool,
     }
     options {
         /// What the model is told of the tool.
@@ -98,6 +101,12 @@ definition! {
         on_error: OnErrorSettings,
         require: Vec<Requirement>,
         approval: ApprovalSettings,
+        /// Its script or function may wait, and goes on after a crash, by replay.
+        durable: bool,
+        /// How long it may wait for an answer; 24h unless given.
+        expires: Period,
+        /// A call that takes longer goes on after its batch, as a job.
+        background: Background,
         rate_limit: RateLimit,
         throttle: Throttle,
         /// On each replica.
@@ -123,6 +132,14 @@ definition! {
 impl ToolDefinition {
     pub fn time_allowed(&self) -> Duration {
         self.timeout.unwrap_or(Period::seconds(30)).0
+    }
+
+    pub fn expires_in(&self) -> Duration {
+        self.expires.unwrap_or(Period::seconds(24 * 3600)).0
+    }
+
+    pub fn background_after(&self) -> Option<Duration> {
+        self.background?.after()
     }
 
     pub fn max_chars(&self) -> usize {

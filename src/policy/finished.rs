@@ -17,6 +17,8 @@ pub struct Finished {
     /// Its error is for the caller, and fails the batch.
     pub raised: bool,
     pub started_a_write: bool,
+    /// The job that it goes on as. Its result only says so.
+    pub job: Option<String>,
     /// The memory that it is counted as taking.
     pub held: Option<Arc<Held>>,
 }
@@ -31,6 +33,7 @@ impl Finished {
             duration_ms: 0.0,
             raised: false,
             started_a_write: false,
+            job: None,
             held: None,
         }
     }
@@ -41,7 +44,7 @@ impl Finished {
         Self::new(Err(error), content)
     }
 
-    /// A person answered in the tool's place.
+    /// A result that is not the tool's own.
     pub fn answered(text: String) -> Self {
         Self::new(Ok(Output::of(text.as_str())), Content::Text(text))
     }

@@ -1,30 +1,33 @@
 //! Where a call stands: its batch, the model's call that it serves, and the writes made beneath it.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
+use parking_lot::MappedMutexGuard;
 use serde_json::Value;
-use tokio::sync::{OnceCell, oneshot};
 
-use super::approval::Approval;
-use super::{Caps, EarlierWrites, OnError, Suspension, Tool};
+use super::branch::{Branch, Halt, Interruption};
+use super::journal::{Entry, Journal, StepState};
+use super::wait::{self, Audience, Awaited, Resolution, Wait};
+use super::{Caps, OnError, Tool};
 use crate::item_store::ItemStore;
-use crate::json::Object;
-use crate::model::{CallError, Facts, MessagesRequest, Refusal};
+use crate::json::{self, Object};
+use crate::model::{CallError, Facts, JobRequest, Key, MessagesRequest, Outcome};
 use crate::script::Workers;
-use crate::storage::{self, Fenced, OnceClaim, Storage, StorageError};
+use crate::storage::{OnceClaim, Storage};
 use crate::telemetry::Span;
 use crate::template::Scope;
 
-/// What the policies need of the batch that they run in.
+/// What the policies need of the batch that they run in. A `position` is that of one of the model's calls.
 #[async_trait]
 pub trait BatchContext: Sync {
     fn facts(&self) -> &Facts;
     fn storage(&self) -> &Storage;
     fn store(&self) -> &ItemStore;
-    fn workers(&self) -> &Workers;
+    fn workers(&self) -> &Arc<Workers>;
     fn span(&self) -> &Span;
     fn caps(&self) -> &Caps;
     /// The request's `on_error`, which wins over a tool's.
@@ -38,38 +41,32 @@ pub trait BatchContext: Sync {
     fn offered(&self) -> Value;
     fn emit(&self, position: usize, progress: Value);
     async fn messages(&self, request: MessagesRequest) -> Result<Vec<Value>, CallError>;
+
+    /// Whether the batch is in the ledger, without which none of its calls can go on later.
+    fn is_in_ledger(&self) -> bool;
+    fn journal(&self, position: usize) -> MappedMutexGuard<'_, Journal>;
+    async fn store_journal(&self, position: usize) -> Result<(), Interruption>;
     /// Records durably that a call is about to write.
     async fn store_intent(&self, position: usize) -> Result<(), Interruption>;
     /// Fails if another replica has taken the batch over.
     async fn confirm_lease(&self) -> Result<(), Interruption>;
+
+    fn audience(&self) -> Audience;
+    fn can_have_jobs(&self) -> bool;
+    async fn jobs(&self, request: JobRequest) -> Outcome;
+    /// `server.public_url`, with no slash at its end.
+    fn public_url(&self) -> Option<&str>;
+    /// Makes a subagent's thread, unless an earlier run has, and gives its id.
+    async fn start_subagent(&self, task: Task<'_>) -> Result<Result<String, CallError>, Interruption>;
 }
 
-/// Why this replica cannot go on with a batch.
-pub enum Interruption {
-    StorageFailed(Refusal),
-    /// Another replica has taken the batch over, or another request its thread.
-    Replaced,
-}
-
-impl From<StorageError> for Interruption {
-    fn from(error: StorageError) -> Self {
-        Self::StorageFailed(error.into())
-    }
-}
-
-impl Interruption {
-    pub fn unless_applied<T>(written: storage::Result<Fenced<T>>) -> Result<T, Self> {
-        match written? {
-            Fenced::Applied(value) => Ok(value),
-            Fenced::Stale => Err(Self::Replaced),
-        }
-    }
-}
-
-/// Why a call stopped without a result. No script can catch it.
-pub enum Halt {
-    Suspended(Suspension),
-    Interrupted(Interruption),
+pub struct Task<'a> {
+    pub call_id: &'a str,
+    pub agent: &'a str,
+    pub description: &'a str,
+    /// Where its result is to be put. No other task has this key.
+    pub signal: Key,
+    pub expires_in: Duration,
 }
 
 /// What a script may reach.
@@ -83,48 +80,7 @@ pub struct Uses {
 pub struct Root<'a> {
     pub position: usize,
     pub call_id: &'a str,
-    pub approval: Approval,
-    pub earlier_writes: Mutex<EarlierWrites>,
     pub nested_calls: AtomicUsize,
-
-    intent: OnceCell<()>,
-    halt: Mutex<Option<oneshot::Sender<Halt>>>,
-}
-
-impl<'a> Root<'a> {
-    pub fn new(
-        position: usize,
-        call_id: &'a str,
-        approval: Approval,
-        earlier_writes: EarlierWrites,
-    ) -> (Self, oneshot::Receiver<Halt>) {
-        let (halt, halted) = oneshot::channel();
-
-        (
-            Self {
-                position,
-                call_id,
-                approval,
-                earlier_writes: earlier_writes.into(),
-                nested_calls: AtomicUsize::new(0),
-                intent: OnceCell::new(),
-                halt: Some(halt).into(),
-            },
-            halted,
-        )
-    }
-
-    /// Never returns: the whole call is dropped from its top.
-    pub async fn halt<T>(&self, halt: Halt) -> T {
-        if let Some(sender) = self.halt.lock().take() {
-            let _ = sender.send(halt);
-        }
-        std::future::pending().await
-    }
-
-    pub fn started_a_write(&self) -> bool {
-        self.intent.initialized() || !self.earlier_writes.lock().is_empty()
-    }
 }
 
 /// Counts the writes that may have happened within a layer, and so within every layer around it.
@@ -161,9 +117,12 @@ impl<'a> Writes<'a> {
 pub struct Frame<'a> {
     pub batch: &'a dyn BatchContext,
     pub root: &'a Root<'a>,
+    pub branch: &'a Branch<'a>,
     pub tool: &'a Tool,
     /// Tells this call from every other, and is the same each time that its batch runs.
     pub identity: &'a str,
+    /// Its place in the journal. It has one only if all that is above it can start again, and only then can it wait.
+    pub path: Option<&'a str>,
     /// 0 for the model's own call.
     pub depth: usize,
     pub writes: &'a Writes<'a>,
@@ -177,25 +136,29 @@ impl<'a> Frame<'a> {
     pub fn top(
         batch: &'a dyn BatchContext,
         root: &'a Root,
+        branch: &'a Branch,
         tool: &'a Tool,
         identity: &'a str,
         writes: &'a Writes,
     ) -> Self {
+        let (path, span) = (batch.is_in_ledger().then_some(branch.path), batch.span());
         Self {
             batch,
             root,
+            branch,
             tool,
             identity,
+            path,
             depth: 0,
             writes,
             once: None,
             made_by_interceptors: 0,
-            span: batch.span(),
+            span,
         }
     }
 
     pub fn nested(self, tool: &'a Tool, identity: &'a str) -> Self {
-        Self { tool, identity, depth: self.depth + 1, once: None, ..self }
+        Self { tool, identity, path: None, depth: self.depth + 1, once: None, ..self }
     }
 
     pub fn facts(self) -> &'a Facts {
@@ -207,13 +170,68 @@ impl<'a> Frame<'a> {
             .within(self.tool.options.time_allowed())
     }
 
-    /// Waits until the intent to write is stored, or halts the call.
-    pub async fn store_intent(self) {
-        let stored = self.root.intent.get_or_try_init(|| self.batch.store_intent(self.root.position)).await;
-        self.or_halt(stored).await;
+    pub fn journal(self) -> MappedMutexGuard<'a, Journal> {
+        self.batch.journal(self.root.position)
     }
 
-    /// Halts the call if its batch now belongs to another replica.
+    pub fn path_to(self, name: impl std::fmt::Display) -> Option<String> {
+        self.path.map(|path| format!("{path}/{name}"))
+    }
+
+    /// What an earlier run of this call noted under a name.
+    pub fn recall(self, name: &str) -> Option<Entry> {
+        let journal = self.path.map(|_| self.journal()).filter(|journal| !journal.is_empty())?;
+        journal.get(&self.path_to(name)?).cloned()
+    }
+
+    pub fn note(self, name: &str, entry: Entry) {
+        if let Some(path) = self.path_to(name) {
+            self.journal().put(&path, entry);
+        }
+    }
+
+    /// A wait by this call, which it cannot have unless it has a path and the batch has someone to wait for.
+    pub fn new_wait(self, args: &Object, awaits: Awaited, expires_in: Duration) -> Result<Wait, CallError> {
+        let (name, args) = (self.tool.spec.name.clone(), self.shown(args));
+        let wait = Wait { name, args, awaits, expires_at: wait::after(expires_in), ended: None };
+        match self.path.map(|_| self.batch.audience()) {
+            Some(audience) if audience.takes(&wait.awaits) => Ok(wait),
+            Some(Audience::Gone) => Err(wait.on_being_left()),
+            _ => Err(wait.on_being_denied()),
+        }
+    }
+
+    /// Arguments as they are stored and shown. The model's own hold no secrets, and those of code may.
+    pub fn shown(self, args: &Object) -> Object {
+        let mut shown = Value::from(args.clone());
+        if self.depth > 0 {
+            self.facts().secrets.mask_value(&mut shown);
+        }
+        json::into_object(shown)
+    }
+
+    pub fn resolution_at(self, path: &str) -> Option<Resolution> {
+        Some(self.journal().wait(path)?.ended.as_ref()?.resolution.clone())
+    }
+
+    /// Waits until the journal is stored as it is now, or halts the branch.
+    pub async fn store_journal(self) {
+        self.or_halt(self.batch.store_journal(self.root.position).await).await;
+    }
+
+    /// Waits until the branch's intent to write is stored, or halts it.
+    pub async fn store_intent(self) {
+        let store = || async {
+            if self.branch.path.is_empty() {
+                return self.batch.store_intent(self.root.position).await;
+            }
+            self.journal().set_step_state(self.branch.path, StepState::Writing);
+            self.batch.store_journal(self.root.position).await
+        };
+        self.or_halt(self.branch.intent.get_or_try_init(store).await).await;
+    }
+
+    /// Halts the branch if its batch now belongs to another replica.
     pub async fn confirm_lease(self) {
         self.or_halt(self.batch.confirm_lease().await).await;
     }
@@ -221,7 +239,7 @@ impl<'a> Frame<'a> {
     pub async fn or_halt<T>(self, result: Result<T, impl Into<Interruption>>) -> T {
         match result {
             Ok(value) => value,
-            Err(interruption) => self.root.halt(Halt::Interrupted(interruption.into())).await,
+            Err(interruption) => self.branch.halt(Halt::Interrupted(interruption.into())).await,
         }
     }
 }

@@ -74,12 +74,14 @@ async fn intercept(frame: Frame<'_>, index: usize, interceptor: &Interceptor, ar
             } else {
                 format!("{}/again{}", frame.identity, inner.calls)
             };
+            let again = frame.path_to(format_args!("again{}", inner.calls)).filter(|_| inner.calls > 0);
+            let path = again.as_deref().or(frame.path);
             inner.calls += 1;
             in_next.send_replace(true);
             let outcome = match request_args(frame, request) {
                 Ok(args) => {
                     around(
-                        Frame { writes: inner_writes, identity: &identity, ..frame },
+                        Frame { writes: inner_writes, identity: &identity, path, ..frame },
                         index + 1,
                         args.into(),
                     )
@@ -93,8 +95,11 @@ async fn intercept(frame: Frame<'_>, index: usize, interceptor: &Interceptor, ar
     };
 
     let identity = format!("{}/{}", frame.identity, interceptor.name);
+    // Where the call cannot start again, its intent to write covers the interceptor's writes too.
+    let path = frame.path_to(&interceptor.name).filter(|_| frame.tool.may_start_again());
     let own = Frame {
         identity: &identity,
+        path: path.as_deref(),
         made_by_interceptors: frame.made_by_interceptors | interceptor.bit,
         ..frame
     };
@@ -106,6 +111,7 @@ async fn intercept(frame: Frame<'_>, index: usize, interceptor: &Interceptor, ar
         input: &request,
         call_id: frame.root.call_id,
         facts: frame.facts(),
+        context: &frame.facts().context,
         host: &host,
         next: Some(&next),
     };

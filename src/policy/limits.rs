@@ -51,7 +51,7 @@ impl RateLimit {
         let bucket = match &self.by {
             Some(Template::Constant(by)) if by == "caller" => caller.key(),
             Some(Template::Constant(by)) if by == "thread" => {
-                let id = frame.facts().thread_id.as_ref();
+                let id = frame.facts().home_thread();
                 caller.space.thread_key(
                     id.ok_or_else(|| ErrorCode::Denied.error("This tool can only be used on a thread."))?,
                 )
@@ -107,9 +107,16 @@ pub struct Tally {
     pub thread: BTreeMap<String, u64>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub turn: BTreeMap<String, u64>,
+    /// How many turns have begun.
+    pub turns: u64,
 }
 
 impl Tally {
+    pub fn start_turn(&mut self) {
+        self.turn.clear();
+        self.turns += 1;
+    }
+
     pub fn add(&mut self, tool: &str) {
         for counts in [&mut self.thread, &mut self.turn] {
             *counts.entry(tool.to_owned()).or_default() += 1;
@@ -124,26 +131,44 @@ impl Tally {
     }
 }
 
+/// Where a thread's capped calls are counted, besides its own row.
+pub enum Counting {
+    /// Nowhere else.
+    InThread,
+    /// The thread has an id but no row, so its count is kept as a window.
+    InWindow,
+    /// Its jobs and subagents make calls too, and at the same time. This is the turn that they belong to.
+    Shared { turn: u64 },
+}
+
 /// One batch's limiters.
 pub struct Caps {
     tally: Mutex<Tally>,
     /// For each of the model's calls, the capped tools that it has started. A call that is stopped keeps its count.
     counted: Mutex<Vec<Vec<String>>>,
-    /// The thread has an id but no row, so its count is kept as a window.
-    thread_is_unstored: bool,
+    /// The tally when this run began.
+    before: Tally,
+    counting: Counting,
     serial: KeyedLock<String>,
 }
 
 impl Caps {
     /// `tally` is the thread's, from before the batch.
-    pub fn new(mut tally: Tally, counted: Vec<Vec<String>>, thread_is_unstored: bool) -> Self {
+    pub fn new(mut tally: Tally, counted: Vec<Vec<String>>, counting: Counting) -> Self {
         counted.iter().flatten().for_each(|tool| tally.add(tool));
         Self {
+            before: tally.clone(),
             tally: tally.into(),
             counted: counted.into(),
-            thread_is_unstored,
+            counting,
             serial: KeyedLock::default(),
         }
+    }
+
+    /// For a call that was counted elsewhere.
+    pub fn add(&self, position: usize, tool: &str) {
+        self.tally.lock().add(tool);
+        self.counted.lock()[position].push(tool.to_owned());
     }
 
     pub fn counted(&self, position: usize) -> Vec<String> {
@@ -162,12 +187,20 @@ pub async fn admit<'a>(
     args: &Object,
     is_first_attempt: bool,
 ) -> Result<Permit<'a>, CallError> {
+    let is_counted = count_in_memory(frame, is_first_attempt)?;
+    let permit = take_turn(frame).await;
+    // Last, so that the time it records is when the call really starts.
+    count_in_storage(frame, args, is_counted).await.map(|()| permit)
+}
+
+/// Counts a call whose first attempt will be made elsewhere.
+pub async fn count_ahead(frame: Frame<'_>, args: &Object) -> Result<(), CallError> {
+    count_in_storage(frame, args, count_in_memory(frame, true)?).await
+}
+
+/// All that an attempt needs if it has been counted already.
+pub async fn take_turn(frame: Frame<'_>) -> Permit<'_> {
     let (tool, caps) = (frame.tool, frame.batch.caps());
-    let uncounted = tool.options.is_capped()
-        && (is_first_attempt || !caps.counted.lock()[frame.root.position].contains(&tool.spec.name));
-    if uncounted {
-        count(frame)?;
-    }
     let turn =
         if tool.options.is_serial() { Some(caps.serial.lock(tool.spec.name.clone()).await) } else { None };
     let slot = match &tool.gates.concurrency {
@@ -177,19 +210,34 @@ pub async fn admit<'a>(
     if let Some((_, bucket)) = &tool.gates.throttle {
         bucket.lock().await.until_ready().await;
     }
-    // Last, so that the time it records is when the call really starts.
-    if (tool.options.rate_limit.is_some() || (uncounted && caps.thread_is_unstored))
-        && let Err(refused) = Box::pin(ask_storage(frame, args, uncounted)).await
+    Permit { _slot: slot, _turn: turn }
+}
+
+/// Says whether this attempt counts against a cap.
+fn count_in_memory(frame: Frame, is_first_attempt: bool) -> Result<bool, CallError> {
+    let (tool, caps) = (frame.tool, frame.batch.caps());
+    let counts = tool.options.is_capped()
+        && (is_first_attempt || !caps.counted.lock()[frame.root.position].contains(&tool.spec.name));
+    if counts {
+        count(frame)?;
+    }
+    Ok(counts)
+}
+
+async fn count_in_storage(frame: Frame<'_>, args: &Object, is_counted: bool) -> Result<(), CallError> {
+    let (tool, caps) = (frame.tool, frame.batch.caps());
+    if (tool.options.rate_limit.is_some() || (is_counted && !matches!(caps.counting, Counting::InThread)))
+        && let Err(refused) = Box::pin(ask_storage(frame, args, is_counted)).await
     {
-        if uncounted {
+        if is_counted {
             caps.tally.lock().take_back(&tool.spec.name);
         }
         return Err(refused);
     }
-    if uncounted {
+    if is_counted {
         caps.counted.lock()[frame.root.position].push(tool.spec.name.clone());
     }
-    Ok(Permit { _slot: slot, _turn: turn })
+    Ok(())
 }
 
 fn capped(frame: Frame, max: u64, span: &str) -> CallError {
@@ -230,18 +278,32 @@ async fn ask_storage(frame: Frame<'_>, args: &Object, counts_for_thread: bool) -
             format!("`{name}` is limited to {calls} calls per {per}. Try again in {seconds} seconds.");
         return Err(ErrorCode::RateLimited.error(message).retry_after(wait));
     }
-    if let (Some(max), Some(thread)) = (tool.options.max_calls_per_thread, &facts.thread_id)
-        && counts_for_thread
-        && frame.batch.caps().thread_is_unstored
-        && admit(
-            facts.caller.space.key(&["cap", thread, &tool.spec.name]),
-            max,
-            storage.settings().retention.0,
-        )
-        .await?
-        .is_some()
-    {
-        return Err(capped(frame, max, "thread"));
+    let (caps, name, space) = (frame.batch.caps(), &tool.spec.name, &facts.caller.space);
+    match (
+        &caps.counting,
+        facts.home_thread().filter(|_| counts_for_thread),
+        tool.options.max_calls_per_thread,
+    ) {
+        (Counting::InWindow, Some(thread), Some(max)) => {
+            let refused =
+                admit(space.key(&["cap", thread, name]), max, storage.settings().retention.0).await?;
+            refused.map_or(Ok(()), |_| Err(capped(frame, max, "thread")))
+        }
+        (Counting::Shared { turn }, Some(thread), max_per_thread) => {
+            let per_turn = (tool.options.max_calls_per_turn, &caps.before.turn, "turn", *turn);
+            for (max, before, span, number) in [per_turn, (max_per_thread, &caps.before.thread, "thread", 0)]
+            {
+                let (Some(max), key) = (max, Key::of([name, span, &number.to_string()])) else { continue };
+                let _in_message_order = tool.gates.windows.lock(space.key(&[thread, span])).await;
+                if !storage
+                    .count(&space.thread_key(thread), &key, before.get(name).copied().unwrap_or(0), max)
+                    .await?
+                {
+                    return Err(capped(frame, max, span));
+                }
+            }
+            Ok(())
+        }
+        _ => Ok(()),
     }
-    Ok(())
 }

@@ -3,48 +3,56 @@
 mod approval;
 mod attempt;
 mod audit;
+mod background;
+mod branch;
 mod callback;
 mod definition;
+mod durable;
 mod fallback;
 mod finished;
 mod frame;
+mod hand_over;
 mod images;
 mod inject;
 mod intercept;
+mod journal;
 mod keep;
 mod limits;
 mod on_error;
 mod once;
-mod replay;
 mod require;
 mod retry;
 mod shape;
-mod suspension;
+mod step;
 mod truncate;
+mod wait;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 
-pub use approval::would_ask;
+pub use approval::{path_in as approval_path, would_ask};
+pub use branch::{Halt, Interruption};
 pub use definition::{Sandbox, ToolDefinition};
+pub use durable::callback_signal;
 pub use finished::Finished;
-pub use frame::{BatchContext, Interruption, Uses};
+pub use frame::{BatchContext, Task, Uses};
 pub use inject::foresee;
 pub use intercept::{Interceptor, InterceptorSettings, MAX_INTERCEPTORS};
-pub use limits::{Caps, Gates, Tally, Throttle};
+pub use journal::{Entry, Journal, Step, StepState};
+pub use limits::{Caps, Counting, Gates, Tally, Throttle};
 pub use on_error::OnError;
-pub use suspension::{Awaited, EarlierWrites, Resolution, Resumption, Suspension};
+pub use wait::{Audience, Awaited, Ending, Resolution, Wait};
 
-use self::approval::Approval;
 use self::audit::Audit;
-use self::frame::{Frame, Halt, Root, Writes};
-use crate::json::{Object, SharedObject};
+use self::branch::Branch;
+use self::frame::{Frame, Root, Writes};
+use crate::json::{self, Object, SharedObject};
 use crate::model::{Call, CallError, Effect, ErrorCode, Outcome, ToolSpec};
 use crate::schema::Arguments;
 use crate::telemetry::{self, ToolMeter};
-use crate::tool::{Body, Built, Reach};
+use crate::tool::{Body, Built, Code, Pause, Reach};
 
 /// A tool, compiled and linked to the others that it names.
 pub struct Tool {
@@ -73,81 +81,63 @@ pub struct Tool {
     pub owner: Option<String>,
 }
 
-/// How a call enters the chain.
-pub enum Start {
-    /// Without `can_wait`, a call that would have to wait is denied.
-    Fresh {
-        can_wait: bool,
-    },
-    Resumed(Resumption),
-}
+impl Tool {
+    pub fn durable_code(&self) -> Option<&Code> {
+        match &self.built.as_ref()?.pause {
+            Pause::ByReplay(code) if self.options.durable == Some(true) => Some(code),
+            _ => None,
+        }
+    }
 
-/// How a call leaves it.
-#[expect(
-    clippy::large_enum_variant,
-    reason = "nearly every call is `Done`, and a box would cost each of them"
-)]
-pub enum Ran {
-    Done(Finished),
-    Suspended(Suspension),
+    /// Whether its body may stop halfway, to wait.
+    pub fn may_pause(&self) -> bool {
+        self.durable_code().is_some()
+            || self.built.as_ref().is_some_and(|built| built.pause == Pause::HandsOver)
+    }
+
+    /// Whether a call may start again from its top: after a wait, or as a job.
+    pub fn may_start_again(&self) -> bool {
+        self.spec.approval || self.may_pause() || self.options.background_after().is_some()
+    }
 }
 
 /// One of the model's calls, from its arguments to the content of its tool message.
 ///
 /// The order, outermost first, is that of this function, [`invoke`], [`checked`] and [`guarded`]: truncate,
-/// `on_error`, repair, interceptors, validate, `require`, `approval`, inject, `once`, `fallback`, `retry`,
+/// `on_error`, repair, interceptors, validate, `require`, `approval`, inject, `background`, `once`, `fallback`, `retry`,
 /// limits, `timeout`.
 pub async fn run(
     batch: &dyn BatchContext,
     position: usize,
     call: &Call,
     tool: &Tool,
-    start: Start,
-) -> Result<Ran, Interruption> {
-    let started = Instant::now();
-    let (approval, earlier_writes) = match start {
-        Start::Fresh { can_wait: true } => (Approval::CanAsk, EarlierWrites::new()),
-        Start::Fresh { can_wait: false } => (Approval::NobodyToAsk, EarlierWrites::new()),
-        Start::Resumed(Resumption { resolution, earlier_writes, .. }) => match Approval::given(resolution) {
-            Ok(approval) => (approval, earlier_writes),
-            Err(finished) => {
-                telemetry::call_finished(
-                    batch.facts(),
-                    &call.id,
-                    Some(&tool.meter),
-                    0,
-                    finished.error_code(),
-                    Duration::ZERO,
-                );
-                return Ok(Ran::Done(Finished { started_a_write: !earlier_writes.is_empty(), ..*finished }));
-            }
-        },
-    };
-    let (root, halted) = Root::new(position, &call.id, approval, earlier_writes);
-    let (identity, writes) = (format!("{}/{position}", batch.facts().batch_id), Writes::default());
-    let frame = Frame::top(batch, &root, tool, &identity, &writes);
+) -> Result<Finished, Halt> {
+    let (started, root) = (Instant::now(), Root { position, call_id: &call.id, nested_calls: 0.into() });
+    let (identity, branch, writes) =
+        (format!("{}/{position}", batch.facts().batch_id), Branch::at(""), Writes::default());
+    let frame = Frame::top(batch, &root, &branch, tool, &identity, &writes);
     let mut repairs = call.repairs.clone();
 
-    let mut outcome =
-        match root.approval.edited_args().map_or_else(|| call.args.clone(), |args| Ok(args.clone().into())) {
-            Ok(args) => tokio::select! {
-                biased;
-                outcome = invoke(frame, args, &mut repairs) => outcome,
-                Ok(halt) = halted => return match halt {
-                    Halt::Suspended(suspension) => Ok(Ran::Suspended(suspension)),
-                    Halt::Interrupted(interruption) => Err(interruption),
-                },
-            },
-            Err(reason) => {
-                let message = format!(
-                    "The arguments for `{}` could not be read: {reason}. Send them again as one JSON object.",
-                    tool.spec.name
-                );
-                let outcome = Err(ErrorCode::MalformedArguments.error(message));
-                Audit::start(frame).finish(&outcome);
-                outcome
-            }
-        };
+    let args = match decided(frame) {
+        Some(Resolution::Edited(args)) => Ok(args.into()),
+        Some(Resolution::Failed(error)) => return Ok(audited(frame, Finished::failed(error))),
+        Some(Resolution::Answered(text)) => {
+            return Ok(audited(frame, Finished::answered(json::as_text(&text).into_owned())));
+        }
+        Some(Resolution::Approved) | None => call.args.clone(),
+    };
+    let mut outcome = match args {
+        Ok(args) => branch.run(invoke(frame, args, &mut repairs)).await?,
+        Err(reason) => {
+            let message = format!(
+                "The arguments for `{}` could not be read: {reason}. Send them again as one JSON object.",
+                tool.spec.name
+            );
+            let outcome = Err(ErrorCode::MalformedArguments.error(message));
+            Audit::start(frame).finish(&outcome);
+            outcome
+        }
+    };
     if let Ok(output) = &mut outcome {
         images::fit(output).await;
     }
@@ -159,17 +149,42 @@ pub async fn run(
             (truncate::truncate(content, tool.options.max_chars()), raised)
         }
     };
-    approval::tell_of_edit(frame, &mut content);
+    approval::tell_of_edits(frame, &mut content);
     let duration_ms = started.elapsed().as_micros() as f64 / 1000.0;
-    let started_a_write = root.started_a_write();
-    Ok(Ran::Done(Finished {
-        repairs,
-        duration_ms,
-        raised,
-        started_a_write,
-        held,
-        ..Finished::new(outcome, content)
-    }))
+    let started_a_write = branch.intent.initialized();
+    Ok(Finished { repairs, duration_ms, raised, started_a_write, held, ..Finished::new(outcome, content) })
+}
+
+/// What a person decided about this call, if one was asked.
+fn decided(frame: Frame) -> Option<Resolution> {
+    Some(approval::earlier_request(frame)?.ended?.resolution)
+}
+
+/// For a call that gets its result without entering the chain.
+fn audited(frame: Frame, finished: Finished) -> Finished {
+    let Frame { root, tool, depth, .. } = frame;
+    telemetry::call_finished(
+        frame.facts(),
+        root.call_id,
+        Some(&tool.meter),
+        depth,
+        finished.error_code(),
+        Duration::ZERO,
+    );
+    finished
+}
+
+/// A call by durable code, which a person may have decided on since it was first made.
+async fn invoke_step(frame: Frame<'_>, args: Object) -> Outcome {
+    let args = match decided(frame) {
+        Some(Resolution::Edited(args)) => args,
+        Some(Resolution::Failed(error)) => return audited(frame, Finished::failed(error)).outcome,
+        Some(Resolution::Answered(text)) => {
+            return audited(frame, Finished::answered(json::as_text(&text).into_owned())).outcome;
+        }
+        Some(Resolution::Approved) | None => args,
+    };
+    invoke(frame, args.into(), &mut Vec::new()).await
 }
 
 /// A call by the model, by `rt.call` or as a fallback.
@@ -190,6 +205,7 @@ fn invoke<'a>(
         let mut outcome = intercept::around(frame, 0, args).await;
 
         if let Err(error) = &mut outcome {
+            own_up_to_earlier_runs(frame, error);
             retry::forbid_after_write(error, &writes);
         }
         facts.secrets.mask_outcome(&mut outcome);
@@ -197,6 +213,17 @@ fn invoke<'a>(
         span.finish(outcome.as_ref().err().map(|error| error.code.as_str()));
         outcome
     })
+}
+
+/// A call that starts again may now be refused before it reaches its body, which has written already.
+fn own_up_to_earlier_runs(frame: Frame, error: &mut CallError) {
+    if let Some(path) = frame.path.filter(|_| !frame.writes.may_have_happened())
+        && frame.journal().writes_below(path).next().is_some()
+    {
+        frame.writes.begin();
+        (error.retryable, error.retry_after_ms) = (false, None);
+        error.message += "\nA part of it may have taken effect before it waited. Check before you repeat it.";
+    }
 }
 
 /// What an interceptor's `next` leads to.
@@ -210,6 +237,9 @@ async fn checked(frame: Frame<'_>, mut args: SharedObject) -> Outcome {
     require::check(tool, &frame.scope(&args))?;
     approval::gate(frame, &args).await?;
     let injected = inject::Injected::new(tool, frame.scope(&args), &args)?;
+    if tool.options.background.is_some() {
+        Box::pin(background::detach(frame, injected.args())).await.map_err(CallError::not_applied)?;
+    }
     let outcome = match &tool.options.once {
         Some(once) => Box::pin(once::around(frame, once, &args, &injected)).await,
         None => guarded(frame, &args, injected.args()).await,
@@ -221,9 +251,19 @@ async fn checked(frame: Frame<'_>, mut args: SharedObject) -> Outcome {
 async fn guarded(frame: Frame<'_>, shown: &Object, args: &Object) -> Outcome {
     let writes = frame.writes.child();
     let frame = Frame { writes: &writes, ..frame };
-    let outcome = retry::around(frame, |is_first| async move {
-        let _permit = limits::admit(frame, args, is_first).await.map_err(CallError::not_applied)?;
-        let mut output = attempt::run(frame, args).await?;
+    let resumed =
+        if let Some(Entry::Attempt(number)) = frame.recall("attempt") { Some(number) } else { None };
+    let is_journaled = resumed.is_some() || frame.tool.may_pause();
+    let outcome = retry::around(frame, resumed.unwrap_or(0), |number| async move {
+        let _permit = match resumed == Some(number) {
+            true => limits::take_turn(frame).await,
+            false => limits::admit(frame, args, number == 0).await.map_err(CallError::not_applied)?,
+        };
+        let path = is_journaled.then(|| frame.path_to(number)).flatten();
+        if is_journaled {
+            frame.note("attempt", Entry::Attempt(number));
+        }
+        let mut output = attempt::run(Frame { path: path.as_deref(), ..frame }, shown, args).await?;
         images::fit_within(&frame.facts().limits, &mut output).await;
         shape::apply(frame, args, output)
     });

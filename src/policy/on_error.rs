@@ -143,9 +143,15 @@ pub async fn describe(frame: Frame<'_>, call: &Call, error: &CallError) -> (Cont
 
 async fn run_script(frame: Frame<'_>, script: &Script, error: json::Object) -> Result<String, CallError> {
     let uses = Uses::default();
-    let host = Callback::new(frame, &uses);
-    let run =
-        Run { input: &error, call_id: frame.root.call_id, facts: frame.facts(), host: &host, next: None };
+    let (host, facts) = (Callback::new(frame, &uses), frame.facts());
+    let run = Run {
+        input: &error,
+        call_id: frame.root.call_id,
+        facts,
+        context: &facts.context,
+        host: &host,
+        next: None,
+    };
     let returned =
         tokio::time::timeout(frame.tool.options.time_allowed(), frame.batch.workers().run(script, run)).await;
     match returned.map_err(|_| ErrorCode::Timeout.error("it timed out"))?? {

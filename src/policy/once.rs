@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use super::frame::Frame;
 use super::guarded;
 use super::inject::Injected;
+use super::journal::Entry;
 use crate::config_text::Period;
 use crate::json::Object;
 use crate::model::{CallError, Effect, ErrorCode, Key, Outcome, Output};
@@ -44,28 +45,15 @@ pub async fn around(frame: Frame<'_>, once: &Once, shown: &Object, injected: &In
         started_here: false.into(),
         keep_for: once.keep_for.map_or(Period::LONGEST, |period| period.0),
     };
-    let asked = Instant::now();
-    loop {
-        match frame.or_halt(storage.claim_once(&claim).await).await {
-            OnceState::Claimed => break,
-            OnceState::Unknown => return Err(unknown()),
-            OnceState::Done { outcome, by_this_call } => {
-                let first: Outcome = payload::decode(&outcome)?;
-                // A state write is an effect too, so it is not made a second time.
-                return first.map(|output| {
-                    if by_this_call {
-                        output
-                    } else {
-                        Output { updates: Vec::new(), files: Vec::new(), ..output }
-                    }
-                });
-            }
-            OnceState::Busy if asked.elapsed() > frame.tool.options.time_allowed() * 2 => {
-                return Err(ErrorCode::Unavailable
-                    .error("An earlier call is still doing this. Try again to get its result."));
-            }
-            OnceState::Busy => tokio::time::sleep(POLL.max(asked.elapsed() / 10)).await,
-        }
+    // A call that goes on after a wait still has its key.
+    if frame.recall("once").is_none()
+        && let Some(first) = take_key(frame, &claim).await
+    {
+        return first;
+    }
+
+    if frame.tool.may_pause() {
+        frame.note("once", Entry::Passed);
     }
 
     let (identity, writes) = (claim.key.to_string(), frame.writes.child());
@@ -90,6 +78,28 @@ pub async fn around(frame: Frame<'_>, once: &Once, shown: &Object, injected: &In
         tracing::warn!(%error, tool = frame.tool.spec.name, "cannot record the outcome of a `once` key");
     }
     outcome
+}
+
+/// Takes the key, or else gives what came of the call that has it.
+async fn take_key(frame: Frame<'_>, claim: &OnceClaim) -> Option<Outcome> {
+    let asked = Instant::now();
+    loop {
+        match frame.or_halt(frame.batch.storage().claim_once(claim).await).await {
+            OnceState::Claimed => return None,
+            OnceState::Unknown => return Some(Err(unknown())),
+            OnceState::Done { outcome, by_this_call } => {
+                let first: Outcome = payload::decode(&outcome).unwrap_or_else(|error| Err(error.into()));
+                // A state write is an effect too, so it is not made a second time.
+                let repeated = |output| Output { updates: Vec::new(), files: Vec::new(), ..output };
+                return Some(if by_this_call { first } else { first.map(repeated) });
+            }
+            OnceState::Busy if asked.elapsed() > frame.tool.options.time_allowed() * 2 => {
+                let message = "An earlier call is still doing this. Try again to get its result.";
+                return Some(Err(ErrorCode::Unavailable.error(message)));
+            }
+            OnceState::Busy => tokio::time::sleep(POLL.max(asked.elapsed() / 10)).await,
+        }
+    }
 }
 
 /// Marks the frame's key, if it has one, just before anything is done under it.

@@ -37,11 +37,14 @@ impl Retry {
     }
 }
 
-/// `attempt` is told whether it is the first.
-pub async fn around<F: Future<Output = Outcome>>(frame: Frame<'_>, attempt: impl Fn(bool) -> F) -> Outcome {
-    let mut failed = 0;
+/// `attempt` is told how many have `failed` before it.
+pub async fn around<F: Future<Output = Outcome>>(
+    frame: Frame<'_>,
+    mut failed: u32,
+    attempt: impl Fn(u32) -> F,
+) -> Outcome {
     loop {
-        let error = match attempt(failed == 0).await {
+        let error = match attempt(failed).await {
             Ok(output) => return Ok(output),
             Err(error) => error,
         };

@@ -7,7 +7,9 @@ use super::runtime::TenantTools;
 use crate::model::{CallError, ErrorCode, Principal, Refusal, name_as_meant};
 use crate::policy::Tool;
 use crate::text;
+use crate::thread::Head;
 
+#[derive(Clone)]
 pub struct Catalog {
     pub registry: Arc<Registry>,
     /// The tenant's own tools, where they were needed.
@@ -38,6 +40,13 @@ impl Catalog {
 
     pub fn narrowed_to(mut self, list: Option<&[String]>) -> Self {
         self.lists.extend(list.map(<[_]>::to_vec));
+        self
+    }
+
+    /// A subagent has no tool that the toolsets of the batches above it leave out.
+    pub fn inherited_by(mut self, thread: &Head) -> Self {
+        self.lists
+            .extend(thread.parent.iter().flat_map(|parent| &parent.toolsets).map(|name| vec![name.clone()]));
         self
     }
 

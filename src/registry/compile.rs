@@ -20,6 +20,8 @@ use crate::state::Channels;
 use crate::storage::Storage;
 use crate::thread::CURRENT_ROUTE;
 use crate::tool::Resources;
+use crate::tool::toolkit::ToolkitSettings;
+use crate::webhook::Webhook;
 
 /// What the toolkits and tools of a config come to.
 #[derive(Default)]
@@ -52,6 +54,9 @@ impl Registry {
             hidden: hidden_paths(definitions, &sources, storage),
             limits: definitions.limits,
             sources,
+            agents: (definitions.routing.iter().flat_map(|routing| &routing.agents))
+                .map(|(name, agent)| (name.clone(), agent.description.clone()))
+                .collect(),
             workers,
         };
 
@@ -98,8 +103,23 @@ impl Registry {
         let channels =
             definitions.channels.iter().map(|(name, channel)| (name.clone(), channel.value.clone()));
         let defaults = definitions.defaults.clone();
+        let has_offshoots = by_name.values().any(|tool| tool.options.background_after().is_some())
+            || definitions
+                .toolkits
+                .values()
+                .any(|toolkit| matches!(toolkit.kind, ToolkitSettings::Subagents(_)));
+        let webhooks = problems.keep(Webhook::all(&definitions.webhooks)).unwrap_or_default();
         problems.or(Self {
-            tools: ConfigTools { by_name, warnings, groups, pending, interceptors, defaults, places },
+            tools: ConfigTools {
+                by_name,
+                warnings,
+                has_offshoots,
+                groups,
+                pending,
+                interceptors,
+                defaults,
+                places,
+            },
             channels: Channels {
                 declared: channels.collect(),
                 messages_key: messages_key(definitions).to_owned(),
@@ -107,6 +127,8 @@ impl Registry {
             routing: definitions.routing.as_ref().map(|routing| routing.value.clone()),
             limits: definitions.limits,
             secret_keys: definitions.secret_keys.clone().into(),
+            server: definitions.server.clone(),
+            webhooks,
             resources,
             store,
             runtime: RuntimeTools::new(definitions.runtime_tools.allow.clone(), Arc::clone(storage)),

@@ -17,6 +17,7 @@ use crate::policy::{InterceptorSettings, Sandbox, ToolDefinition};
 use crate::state::Channel;
 use crate::thread::Routing;
 use crate::tool::toolkit::{Parent, ToolkitSettings, Wanted};
+use crate::webhook::WebhookSettings;
 
 #[derive(Default)]
 pub struct Definitions {
@@ -33,6 +34,8 @@ pub struct Definitions {
     pub store: Placed<StoreSettings>,
     pub runtime_tools: Placed<RuntimeToolSettings>,
     pub secret_keys: Vec<String>,
+    pub server: ServerFacts,
+    pub webhooks: Vec<Placed<WebhookSettings>>,
     /// Lists of tools elsewhere in the config, whose names must exist.
     pub mentions: Vec<Placed<Vec<String>>>,
     /// Some entry could not be read, so a name that refers to nothing may be that one's.
@@ -41,6 +44,14 @@ pub struct Definitions {
     pub files: Vec<PathBuf>,
     /// The program that started the server, if that hosts functions.
     pub parent: Option<Placed<Arc<Parent>>>,
+}
+
+/// What calls need to know of the `server` section.
+#[derive(Clone, Default)]
+pub struct ServerFacts {
+    /// With no slash at its end.
+    pub public_url: Option<String>,
+    pub mcp_approvals: bool,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -14,7 +14,7 @@ use crate::source::sql::Access;
 use crate::template::{self, Author, Template};
 use crate::tool::script::ScriptBody;
 use crate::tool::toolkit::Ready;
-use crate::tool::{Body, Built, Resources};
+use crate::tool::{Body, Built, Pause, Resources, client};
 
 pub struct Draft {
     pub name: String,
@@ -53,6 +53,11 @@ impl Draft {
                 .map_err(|reason| at.child("params").problem(reason)),
         }?;
         let built = build_body(&options, &arguments, resources, owner.is_some(), at).await?;
+        if written.durable == Some(true)
+            && !built.as_ref().is_some_and(|built| matches!(built.pause, Pause::ByReplay(_)))
+        {
+            return Err(at.child("durable").problem("only a script or a function can be durable"));
+        }
         let on_error_at = if written.on_error.is_some() { at } else { &defaults.at };
         let draft = Self {
             name: name.to_owned(),
@@ -190,19 +195,32 @@ async fn build_body(
     at: &Place,
 ) -> Result<Option<Built>, Problem> {
     Ok(Some(match (&options.script, &options.sql, &options.http, &options.command) {
+        (None, None, None, None) if options.client == Some(true) => {
+            if options.inject.as_ref().is_some_and(|inject| !inject.is_empty()) {
+                return Err(at.child("inject").problem(
+                    "a `client` tool cannot have `inject`, since its caller is shown its arguments",
+                ));
+            }
+            client::built()
+        }
+        _ if options.client == Some(true) => {
+            return Err(at.child("client").problem(
+                "the caller runs a `client` tool, so it has no `script`, `sql`, `http` or `command`",
+            ));
+        }
         (None, None, None, None)
             if options.content.is_some() || options.update.is_some() || options.goto.is_some() =>
         {
             return Ok(None);
         }
         (None, None, None, None) => {
-            return Err(
-                at.problem("a tool needs a body (`script`, `sql`, `http` or `command`) or a `content`")
-            );
+            return Err(at.problem(
+                "a tool needs a body (`script`, `sql`, `http` or `command`), a `content`, or `client: true`",
+            ));
         }
         (Some(script), None, None, None) => {
             let script = script.load(Role::Tool, &resources.workers, &at.child("script")).await?;
-            Built::new(ScriptBody { script, workers: resources.workers.clone() }, Effect::Read)
+            ScriptBody { script, workers: resources.workers.clone() }.built()
         }
         (None, Some(sql), None, None) => {
             let access = match options.effect {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::draft::Draft;
 use crate::config_text::{Placed, Problems};
-use crate::tool::Built;
 use crate::tool::toolkit::Parent;
+use crate::tool::{Built, Pause};
 
 /// With `some_are_lost`, a stub may be for a tool that failed to compile.
 pub fn attach(
@@ -26,6 +26,12 @@ pub fn attach(
         // With no other body, the `content` template is the body.
         draft.options.content.take_if(|_| draft.built.is_none());
         let (effect, reach) = (draft.own_effect(), draft.built.take().and_then(|built| built.reach));
-        draft.built = Some(Built { body: parent.stub(name), effect, reach, keeps_deadline: false });
+        draft.built = Some(Built {
+            body: parent.stub(name),
+            effect,
+            reach,
+            keeps_deadline: false,
+            pause: Pause::Never,
+        });
     }
 }

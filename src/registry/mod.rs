@@ -17,7 +17,7 @@ use futures_util::future::join_all;
 use indexmap::IndexMap;
 
 pub use catalog::Catalog;
-pub use definitions::{Definitions, RuntimeToolSettings, StateSettings, ToolkitDefinition};
+pub use definitions::{Definitions, RuntimeToolSettings, ServerFacts, StateSettings, ToolkitDefinition};
 
 use crate::config_text::{Place, Placed};
 use crate::item_store::ItemStore;
@@ -26,6 +26,7 @@ use crate::policy::{Interceptor, Tool, ToolDefinition};
 use crate::state::Channels;
 use crate::thread::{Routing, Rules};
 use crate::tool::Resources;
+use crate::webhook::Webhook;
 
 pub type Tools = IndexMap<String, Arc<Tool>>;
 
@@ -36,6 +37,8 @@ pub struct Registry {
     pub limits: Limits,
     /// The keys of `context` that are never stored.
     pub secret_keys: Arc<[String]>,
+    pub server: ServerFacts,
+    pub webhooks: Vec<Webhook>,
     pub resources: Resources,
     pub store: ItemStore,
     runtime: runtime::RuntimeTools,
@@ -46,6 +49,8 @@ pub struct ConfigTools {
     pub by_name: Tools,
     /// What could not be imported, and why.
     pub warnings: Vec<String>,
+    /// Some call may go on outside its thread's own batches: as a job, or through a subagent.
+    pub has_offshoots: bool,
     groups: Groups,
     /// The toolkits whose source is down, each with its prefix.
     pending: Vec<(String, String)>,

@@ -16,10 +16,11 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use super::WORKER_COMMAND;
-use super::protocol::{self, AnswerKind, FromWorker, Readings, ToWorker};
+use super::protocol::{self, AnswerKind, FromWorker, ToWorker};
 use super::strain::{Strain, Tenant};
 use crate::capacity::long_work;
 use crate::config_text::Size;
+use crate::model::Readings;
 
 /// How many bytes of a worker's requests may wait for their calls. Past that, the worker is not read.
 const UNREAD_REQUESTS: usize = 2 << 20;
@@ -32,6 +33,7 @@ pub(super) enum Event {
         body: Box<RawValue>,
         _unread: Option<OwnedSemaphorePermit>,
     },
+    Idle(Readings),
     Done(AnswerKind, Box<RawValue>),
     /// The worker can no longer serve it, through no fault of its own.
     Evicted,
@@ -154,6 +156,7 @@ impl Worker {
                 FromWorker::Request { call, request, clock, body } => {
                     state.tell(call, Event::Request { request, clock, body, _unread });
                 }
+                FromWorker::Idle { call, clock } => state.tell(call, Event::Idle(clock)),
                 FromWorker::Grown { bytes } => {
                     self.strain.note_heap(std::mem::replace(&mut state.heap, bytes), bytes)
                 }

@@ -8,6 +8,7 @@ mod heap;
 mod link;
 mod pool;
 mod protocol;
+mod requests;
 mod run;
 mod strain;
 mod worker;
@@ -21,7 +22,8 @@ use serde::Deserialize;
 
 pub use pool::Workers;
 pub use protocol::Role;
-pub use run::{Returned, Run};
+pub use requests::Run;
+pub use run::Returned;
 pub use worker::serve;
 
 use self::run::Unparsed;
@@ -74,6 +76,15 @@ struct Reads {
 }
 
 impl Script {
+    /// One that has been checked before.
+    pub fn of_tool(source: &str) -> Self {
+        Self::new(Role::Tool, source)
+    }
+
+    pub fn source(&self) -> Arc<str> {
+        Arc::clone(&self.source)
+    }
+
     fn new(role: Role, source: &str) -> Self {
         let mut hasher = DefaultHasher::new();
         (role, source).hash(&mut hasher);

@@ -5,6 +5,8 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use crate::model::Readings;
+
 /// What a script is a function of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Role {
@@ -22,9 +24,6 @@ impl Role {
         }
     }
 }
-
-/// Readings of the clock in milliseconds, each with how many times in a row it was seen.
-pub type Readings = Vec<(f64, u32)>;
 
 #[derive(Serialize, Deserialize)]
 pub enum ToWorker<'a> {
@@ -57,6 +56,10 @@ pub enum ToWorker<'a> {
         request: u32,
         answer: &'a RawValue,
     },
+    /// Asks for an `Idle`, which so comes after all that the frames before this one led to.
+    Probe {
+        call: u64,
+    },
     Forget {
         call: u64,
     },
@@ -85,6 +88,10 @@ pub enum FromWorker {
         call: u64,
         kind: AnswerKind,
         answer: Box<RawValue>,
+    },
+    Idle {
+        call: u64,
+        clock: Readings,
     },
     /// This call has run for too long without a pause, and the worker has given up all others.
     Stalled {

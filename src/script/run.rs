@@ -3,36 +3,21 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use futures_util::StreamExt;
-use futures_util::future::BoxFuture;
+use futures_util::future::OptionFuture;
 use futures_util::stream::FuturesUnordered;
-use serde::Deserialize;
+use futures_util::{FutureExt, StreamExt};
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::Script;
 use super::link::{Event, Seat};
 use super::pool::{Company, Workers};
-use super::protocol::{AnswerKind, Readings, ToWorker};
-
-use crate::capacity::memory::{self, Held};
-use crate::config_text::Period;
+use super::protocol::{AnswerKind, ToWorker};
+use super::requests::Run;
+use crate::capacity::memory;
 use crate::json::{self, Object};
-use crate::model::{CallError, ErrorCode, Facts, Host, Limits, MessagesRequest, StoreRequest};
-
-/// An interceptor's `next`: from a request to an outcome, both as the script sees them.
-pub type Next<'a> = dyn Fn(Value) -> BoxFuture<'a, Value> + Sync + 'a;
-
-/// What a script runs on.
-pub struct Run<'a> {
-    /// Its first parameter.
-    pub input: &'a Object,
-    pub call_id: &'a str,
-    pub facts: &'a Facts,
-    pub host: &'a dyn Host,
-    pub next: Option<&'a Next<'a>>,
-}
+use crate::model::{CallError, ErrorCode, Facts, Limits, Readings, Replay, finish_requests};
 
 /// What a script returned: a plain value, or the fields of `rt.result`.
 pub enum Returned {
@@ -46,18 +31,6 @@ pub(super) enum Unparsed {
     NoWorker(&'static str),
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Request {
-    Call { name: String, args: Object },
-    Messages { last: Option<usize> },
-    Store(StoreRequest),
-    Next(Value),
-    Sleep(f64),
-    Emit(Value),
-    Log(String),
-}
-
 /// All that a new worker needs to bring a call back to where it was.
 #[derive(Default)]
 struct Journal<'a> {
@@ -69,6 +42,17 @@ struct Journal<'a> {
     bytes: usize,
 }
 
+impl Journal<'_> {
+    fn length(&self) -> usize {
+        self.requests_seen as usize + self.replies.len()
+    }
+
+    fn note_clock(&mut self, readings: Readings, replay: Option<&dyn Replay>) {
+        replay.inspect(|replay| replay.note_clock(&readings));
+        self.clock.extend(readings);
+    }
+}
+
 /// What a request costs the server beyond its text, so that a flood of small ones is bounded too.
 const REQUEST_OVERHEAD: usize = 1024;
 
@@ -76,12 +60,18 @@ impl Workers {
     pub async fn run(&self, script: &Script, run: Run<'_>) -> Result<Returned, CallError> {
         let input = run.payload(script)?;
         let state = script.reads.state.then(|| run.facts.state_json());
-        let mut journal = Journal { seed: fastrand::u64(..), state, ..Journal::default() };
+        let replay = run.host.replay();
+        let (seed, clock) = replay.map_or_else(|| (fastrand::u64(..), Vec::new()), Replay::chance);
+        let mut journal = Journal { seed, clock, state, ..Journal::default() };
         let mut held = memory::hold(2 * input.get().len())?;
         let mut seat = self.start(script, Some(&input), &journal, Company::Any)?;
         let (returned, mut was_evicted) = (CancellationToken::new(), false);
         let mut pending = FuturesUnordered::new();
+        // The seat, and how far the script had come, when its worker was asked whether it is idle.
+        let mut probed_at = None;
         loop {
+            let may_probe = probed_at.is_none_or(|(call, _)| call != seat.call);
+            let stuck = replay.filter(|_| may_probe).map(|replay| replay.stuck(pending.len()));
             tokio::select! {
                 biased;
                 Some((request, answer)) = pending.next() => {
@@ -93,15 +83,23 @@ impl Workers {
                 }
                 event = seat.events.next() => match event.unwrap_or(Event::Evicted) {
                     Event::Done(kind, answer) => {
-                        // A write that was started and not awaited must still finish, and be accounted for.
                         returned.cancel();
-                        while pending.next().await.is_some() {}
+                        finish_requests(&mut pending, replay).await;
                         return read_answer(kind, &answer, run.facts);
+                    }
+                    Event::Idle(clock) => {
+                        journal.note_clock(clock, replay);
+                        let is_unmoved = probed_at.take() == Some((seat.call, journal.length()));
+                        if let Some(replay) = replay.filter(|_| is_unmoved)
+                            && replay.stuck(pending.len()).now_or_never().is_some()
+                        {
+                            match replay.stop().await {}
+                        }
                     }
                     Event::Request { request, .. } if request < journal.requests_seen => {}
                     Event::Request { request, clock, body, .. } => {
                         journal.requests_seen = request + 1;
-                        journal.clock.extend(clock);
+                        journal.note_clock(clock, replay);
                         journal.bytes += REQUEST_OVERHEAD + body.get().len();
                         let size = json::parsed_size(body.get().as_bytes());
                         let (run, returned, held) = (&run, &returned, memory::hold(REQUEST_OVERHEAD + 2 * size)?);
@@ -116,6 +114,10 @@ impl Workers {
                         seat = self.start(script, Some(&input), &journal, company)?;
                     }
                 },
+                Some(()) = OptionFuture::from(stuck) => {
+                    probed_at = Some((seat.call, journal.length()));
+                    seat.send(&ToWorker::Probe { call: seat.call });
+                }
             }
             if journal.bytes / 4 > self.memory().bytes() {
                 return Err(self.crash_error(true));
@@ -182,63 +184,6 @@ impl Workers {
         } else {
             ErrorCode::ToolError.error("The script crashed its worker.")
         }
-    }
-}
-
-impl Run<'_> {
-    /// The array that the runtime's `start` takes apart.
-    fn payload(&self, script: &Script) -> Result<Box<RawValue>, CallError> {
-        let state = script.reads.state.then(|| self.facts.state_json().0);
-        let context = script.reads.context.then_some(&self.facts.context);
-        let tools = script.reads.tools.then(|| self.host.tools());
-        serde_json::value::to_raw_value(&(
-            self.input,
-            self.call_id,
-            &self.facts.thread_id,
-            context,
-            state,
-            tools,
-        ))
-        .map_err(|error| ErrorCode::ToolError.error(error.to_string()))
-    }
-
-    async fn answer(&self, body: &RawValue, returned: &CancellationToken, _held: Held) -> Box<RawValue> {
-        let request =
-            json::parse(body.get().as_bytes()).map_err(|error| error.to_string()).and_then(json::typed);
-        let answer = match request {
-            Ok(request) => self.serve(request, returned).await,
-            Err(reason) => {
-                Err(ErrorCode::ToolError.error(format!("Bad use of `rt`: {reason}.")).typed("TypeError"))
-            }
-        };
-        let answer = answer.map_or_else(|error| json!({"error": error}), |value| json!({"value": value}));
-        serde_json::value::to_raw_value(&answer).unwrap_or_default()
-    }
-
-    /// A pause ends early once the script has `returned`.
-    async fn serve(&self, request: Request, returned: &CancellationToken) -> Result<Value, CallError> {
-        match request {
-            Request::Call { name, args } => return self.host.call(&name, args).await,
-            Request::Messages { last } => {
-                return self.host.messages(MessagesRequest { last, format: None }).await.map(Value::from);
-            }
-            Request::Store(request) => return self.host.store(request).await,
-            Request::Next(request) => {
-                let next =
-                    self.next.ok_or_else(|| ErrorCode::ToolError.error("Only an interceptor has `next`."))?;
-                return Ok(next(request).await);
-            }
-            Request::Sleep(millis) => {
-                let pause = Duration::try_from_secs_f64(millis.max(0.0) / 1000.0).unwrap_or(Duration::MAX);
-                returned.run_until_cancelled(tokio::time::sleep(pause.min(Period::LONGEST))).await;
-            }
-            Request::Emit(progress) => self.host.emit(progress),
-            Request::Log(mut line) => {
-                self.facts.secrets.mask(&mut line);
-                tracing::info!(target: "toolyard::script", request_id = self.facts.request_id, call = self.call_id, "{}", crate::text::excerpt(&line, 4000));
-            }
-        }
-        Ok(Value::Null)
     }
 }
 

@@ -51,6 +51,7 @@
       current.waiting.set(host.request(stringify(request)), { resolve, reject });
     });
   }
+  const wait = (request) => ask({ wait: request });
   const tell = (request) => void host.request(stringify(request));
 
   function deepFreeze(value) {
@@ -63,7 +64,9 @@
     result: (fields) => new Result(Object(fields) === fields ? fields : { content: fields }),
     call: (name, args) => ask({ call: { name, args: args ?? {} } }),
     messages: ({ last } = {}) => ask({ messages: { last } }),
-    sleep: (millis) => ask({ sleep: Math.min(Number(millis) || 0, Number.MAX_SAFE_INTEGER) }).then(() => {}),
+    sleep: (millis) => wait({ sleep: Math.min(Number(millis) || 0, Number.MAX_SAFE_INTEGER) }).then(() => {}),
+    ask: (question) => wait({ ask: typeof question === "string" ? { message: question } : (question ?? {}) }),
+    callback: (options) => wait({ callback: options ?? {} }).then(({ url, id }) => ({ url, result: wait({ posted: id }) })),
     emit: (progress) => tell({ emit: progress ?? null }),
     store: {
       get: (namespace, key) => ask({ store: { get: { namespace, key } } }),

@@ -14,7 +14,8 @@ use rquickjs::{Context, Ctx, Function, Object, Runtime};
 use serde_json::value::RawValue;
 
 use super::heap::{Alarm, Heap};
-use super::protocol::{self, AnswerKind, FromWorker, Readings, ToWorker};
+use super::protocol::{self, AnswerKind, FromWorker, ToWorker};
+use crate::model::Readings;
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(10);
 /// In processor time, or on a busy machine every slice would seem to stall, and each stall starts a process.
@@ -249,6 +250,12 @@ impl<'js> Machine<'js> {
             }
             ToWorker::Reply { call, request, answer } if self.calls.borrow().chances.contains_key(&call) => {
                 self.slice(call, |machine| machine.entries.reply.call((call, request, answer.get())));
+            }
+            ToWorker::Probe { call } => {
+                if let Some(chance) = self.calls.borrow_mut().chances.get_mut(&call) {
+                    let clock = std::mem::take(&mut chance.unreported);
+                    protocol::append(&mut self.shared.0.lock().outbox, &FromWorker::Idle { call, clock });
+                }
             }
             ToWorker::Forget { call } => self.forget(call),
             ToWorker::Start { .. } | ToWorker::Reply { .. } => {}

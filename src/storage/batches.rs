@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::sql::{Row, Sql};
-use super::{Fence, Result, Storage, StorageError};
+use super::{Fence, Result, Steps, Storage, StorageError};
 use crate::model::Key;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -40,7 +40,7 @@ pub struct BatchRow {
     pub fingerprint: Option<Key>,
     pub fence: Fence,
     pub status: BatchStatus,
-    /// Running: its lease has ended. Waiting: an approval has expired.
+    /// Running: its lease has ended. Waiting: a wait has expired.
     pub overdue: bool,
     pub cancel_requested: bool,
     pub answer: Vec<u8>,
@@ -52,6 +52,8 @@ pub struct BatchFilter<'a> {
     pub status: Option<BatchStatus>,
     pub before: Option<&'a str>,
 }
+
+const BATCH_ID_LENGTH: usize = 34;
 
 const SELECT: &str = "select id, space, thread, fingerprint, fence, status, due_at - {now}, cancel_requested, answer from toolyard_batches";
 
@@ -76,6 +78,15 @@ impl Storage {
     /// Ids sort by time, so that the ledger lists and expires in the order of its key.
     pub fn new_batch_id() -> String {
         format!("b_{}", uuid::Uuid::now_v7().simple())
+    }
+
+    /// A job is a batch of one call, whose id extends that of the batch which the call came in.
+    pub fn job_id(batch: &str, position: usize) -> String {
+        format!("{batch}{position:04x}")
+    }
+
+    pub fn is_job_id(id: &str) -> bool {
+        Self::is_batch_id(id) && id.len() > BATCH_ID_LENGTH
     }
 
     pub fn is_batch_id(id: &str) -> bool {
@@ -108,17 +119,38 @@ impl Storage {
         self.database.page(sql, limit, |row| self.batch_row(row)).await
     }
 
-    /// A page of the batches whose approvals have expired, and of those that nobody has resumed for some leases.
+    /// A thread's jobs, newest first: its open ones, or else all.
+    pub async fn jobs(&self, thread: &Key, only_open: bool, limit: usize) -> Result<Vec<BatchRow>> {
+        let sql = (Sql::new(SELECT)
+            .then(" where thread = $1 and length(id) > $2")
+            .bind(thread)
+            .bind(BATCH_ID_LENGTH))
+        .then(if only_open { " and plan is not null" } else { "" })
+        .then(" order by id || '' desc");
+        Ok(self.database.page(sql, limit, |row| self.batch_row(row)).await?.0)
+    }
+
+    /// Changes what a running batch shows, and nothing else.
+    pub async fn show_answer(&self, batch: &str, fence: Fence, answer: &[u8]) -> Result<()> {
+        let sql = Sql::new("update toolyard_batches set answer = $3 where id = $1 and fence = $2");
+        self.database.execute(&sql.bind(batch).bind(fence.0).bind(answer)).await.map(drop)
+    }
+
+    /// A page of the batches whose waits have expired, and of those that nobody has resumed for some leases.
+    ///
+    /// A job is not given that time, since it has no caller who might retry it.
     pub async fn neglected_batches(&self, after: &str) -> Result<(Vec<BatchRow>, bool)> {
         const LEASES_OF_GRACE: u32 = 3;
         // Sorting by an expression keeps the planner on the index of open batches, and off that of all ids.
         let sql = Sql::new(SELECT)
+            .then(" where plan is not null")
             .then(
-                " where plan is not null and due_at < {now} - case status when 'running' then $1 else 0 end",
+                " and due_at < {now} - case when status = 'running' and length(id) <= $3 then $1 else 0 end",
             )
             .then(" and id || '' > $2 order by id || ''")
             .bind(self.settings.lease.0 * LEASES_OF_GRACE)
-            .bind(after);
+            .bind(after)
+            .bind(BATCH_ID_LENGTH);
         self.database.page(sql, 256, |row| self.batch_row(row)).await
     }
 
@@ -127,7 +159,7 @@ impl Storage {
         Ok(self.database.fetch_one(&sql, Row::take).await?.flatten())
     }
 
-    pub async fn steps(&self, batch: &str) -> Result<Vec<(u64, Vec<u8>)>> {
+    pub async fn steps(&self, batch: &str) -> Result<Steps> {
         let sql = Sql::new("select position, payload from toolyard_steps where batch = $1").bind(batch);
         self.database.fetch(&sql).await?.iter_mut().map(|row| Ok((row.take()?, row.take()?))).collect()
     }

@@ -215,7 +215,7 @@ mod tests {
 
     async fn take(storage: &Storage, change: BatchChange) -> Lease {
         let batch = Some(BatchWrite { id: "b".to_owned(), change });
-        match storage.lease("b", Write { fence: Fence::fresh(), thread: None, batch }).await.unwrap() {
+        match storage.lease("b", Write { batch, ..Write::new() }).await.unwrap() {
             Fenced::Applied(lease) => lease,
             Fenced::Stale => panic!("nobody else writes"),
         }
@@ -239,6 +239,7 @@ mod tests {
                 due_in,
                 plan: Some(Vec::new()),
                 answer: Vec::new(),
+                steps: Vec::new(),
             };
             let first = take(&storage, BatchChange::Insert(new)).await;
             if is_cancelled {

@@ -5,11 +5,18 @@ use super::Storage;
 use super::database::Database;
 
 /// A name, and the statements for Postgres and for SQLite. A released one is never edited.
-const MIGRATIONS: [(&str, &str, &str); 1] = [(
-    "initial",
-    include_str!("../../migrations/postgres/0001_initial.sql"),
-    include_str!("../../migrations/sqlite/0001_initial.sql"),
-)];
+const MIGRATIONS: [(&str, &str, &str); 2] = [
+    (
+        "initial",
+        include_str!("../../migrations/postgres/0001_initial.sql"),
+        include_str!("../../migrations/sqlite/0001_initial.sql"),
+    ),
+    (
+        "waiting",
+        include_str!("../../migrations/postgres/0002_waiting.sql"),
+        include_str!("../../migrations/sqlite/0002_waiting.sql"),
+    ),
+];
 
 /// Held until the transaction ends, where sqlx's own lock is the session's and would outlive a pooler's loan.
 const TAKE_LOCK: &str =

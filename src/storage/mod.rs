@@ -3,6 +3,7 @@
 mod batches;
 mod database;
 mod dialect;
+mod errands;
 #[cfg(test)]
 pub mod faults;
 mod items;
@@ -12,9 +13,11 @@ mod once;
 pub mod payload;
 mod queue;
 mod readiness;
+mod signals;
 mod sql;
 mod threads;
 mod tools;
+mod watch;
 mod windows;
 mod write;
 
@@ -25,11 +28,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use batches::{BatchFilter, BatchRow, BatchStatus};
+pub use errands::{ErrandRow, NewErrand};
 pub use items::{ItemRow, NewItem};
 pub use leases::Lease;
 pub use once::{OnceClaim, OnceState};
+pub use signals::SignalStatus;
 pub use threads::{MessageRow, ThreadRow};
-pub use write::{BatchChange, BatchWrite, Fence, Fenced, NewBatch, ThreadWrite, Write};
+pub use write::{Also, BatchChange, BatchWrite, Fence, Fenced, NewBatch, Steps, ThreadWrite, Write};
 
 use self::database::Database;
 use crate::capacity::memory::Exhausted;
@@ -104,6 +109,8 @@ pub struct Storage {
     file: Option<PathBuf>,
     reader: threads::Reader,
     writer: write::Writer,
+    watcher: watch::Watcher,
+    nudge: tokio::sync::Notify,
     leases: Arc<leases::Leases>,
     readiness: readiness::Readiness,
 }
@@ -120,6 +127,8 @@ impl Storage {
         let (reader, writer) = (threads::reader(Arc::clone(&database)), write::writer(Arc::clone(&database)));
         Ok(Self {
             settings: settings.value.clone(),
+            watcher: watch::watcher(Arc::clone(&database)),
+            nudge: Default::default(),
             database,
             file,
             reader,
@@ -146,22 +155,22 @@ impl Storage {
     pub async fn expire(&self) -> Result<()> {
         const BITE: u64 = 2_000;
         let expired = [
-            ("toolyard_once", "key"),
-            ("toolyard_windows", "key"),
-            ("toolyard_hits", "key, number"),
-            ("toolyard_items", "id"),
+            ("toolyard_once", "key", once::BATCH_HAS_ENDED),
+            ("toolyard_windows", "key", "true"),
+            ("toolyard_hits", "key, number", "true"),
+            ("toolyard_items", "id", "true"),
         ];
-        let statements = expired.into_iter().map(|(table, key)| {
+        let statements = expired.into_iter().map(|(table, key, is_unused)| {
             // The outer condition spares a row that was renewed after the inner query saw it.
             sql::Sql::new(format!(
                 "delete from {table} where expires_at < {{now}} and ({key}) in
-                 (select {key} from {table} where expires_at < {{today}} limit $1)"
+                 (select {key} from {table} where expires_at < {{today}} and {is_unused} limit $1)"
             ))
         });
         for statement in statements.map(|sql| sql.bind(BITE)) {
             while self.database.execute(&statement).await? == BITE {}
         }
         while self.expire_batches(BITE).await? == BITE {}
-        Ok(())
+        self.expire_signals().await
     }
 }

@@ -33,7 +33,11 @@ pub enum OnceState {
     },
 }
 
-const HOLDER_IS_ALIVE: &str = "exists (select 1 from toolyard_batches b where b.id = o.batch and b.status = 'running' and b.due_at > {now})";
+const HOLDER_IS_ALIVE: &str = "exists (select 1 from toolyard_batches b where b.id = o.batch
+    and (b.status = 'waiting' or (b.status = 'running' and b.due_at > {now})))";
+
+/// A call may wait under its key for longer than the key would be kept.
+pub(super) const BATCH_HAS_ENDED: &str = "(outcome is not null or not exists (select 1 from toolyard_batches where id = batch and plan is not null))";
 
 impl Storage {
     pub async fn claim_once(&self, claim: &OnceClaim) -> Result<OnceState> {

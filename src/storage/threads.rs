@@ -109,6 +109,18 @@ impl Storage {
         self.database.page(sql.bind(space).bind(after.as_bytes()), limit, thread_row).await
     }
 
+    /// The ids of a space's threads that begin with this ASCII text.
+    pub async fn thread_ids(&self, space: &Key, prefix: &str) -> Result<Vec<String>> {
+        let end = [prefix.as_bytes(), &[u8::MAX]].concat();
+        let sql = Sql::new("select id from toolyard_threads where space = $1 and id > $2 and id < $3");
+        self.database
+            .fetch(&sql.bind(space).bind(prefix.as_bytes()).bind(&end))
+            .await?
+            .iter_mut()
+            .map(Row::take)
+            .collect()
+    }
+
     /// A page of the messages whose positions are in this range.
     pub async fn messages(
         &self,
@@ -173,6 +185,8 @@ impl Storage {
             "delete from toolyard_messages where thread = $1",
             "delete from toolyard_versions where thread = $1",
             "delete from toolyard_steps where batch in (select id from toolyard_batches where thread = $1)",
+            "delete from toolyard_signals where batch in (select id from toolyard_batches where thread = $1)",
+            "delete from toolyard_counts where thread = $1",
             "delete from toolyard_batches where thread = $1",
         ] {
             transaction.connection.execute(&Sql::new(statement).bind(key)).await?;

@@ -1,4 +1,4 @@
-//! Sliding windows that are exact over all replicas.
+//! Sliding windows and counts that are exact over all replicas.
 
 use std::time::Duration;
 
@@ -7,6 +7,15 @@ use super::{Result, Storage};
 use crate::model::Key;
 
 impl Storage {
+    /// Counts a call against one of a thread's caps, unless `most` have been. `before` were made before counting began here.
+    pub async fn count(&self, thread: &Key, key: &Key, before: u64, most: u64) -> Result<bool> {
+        let sql = Sql::new(
+            "insert into toolyard_counts as c (thread, key, calls) values ($1, $2, $3)
+             on conflict (thread, key) do update set calls = c.calls + 1 where c.calls < $4",
+        );
+        Ok(self.database.execute(&sql.bind(thread).bind(key).bind(before + 1).bind(most)).await? > 0)
+    }
+
     /// Admits a call unless `calls` were admitted within the last `per`. If so, gives the time to wait.
     ///
     /// Admissions are numbered, so this looks at one row: the admission `calls` places back.

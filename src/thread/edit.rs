@@ -84,7 +84,7 @@ impl Edit {
     /// Gives a message the next position. One from the user starts a turn, and settles who answers it.
     fn place(&mut self, message: Message, rules: Rules) -> Stored {
         if message.turn.role == Role::User {
-            self.head.tally.turn.clear();
+            self.head.tally.start_turn();
             self.head.agent = None;
         }
         self.head.agent = rules.speaker(self.head.agent.as_deref(), &self.state).map(str::to_owned);
@@ -194,7 +194,8 @@ impl Edit {
     /// Stored messages, with this edit's removals and additions.
     pub fn laid_over(&self, mut messages: Vec<Stored>) -> Vec<Stored> {
         let removed: HashSet<_> = self.removed.iter().collect();
-        messages.retain(|stored| !removed.contains(&stored.position));
+        let replaced: HashSet<_> = self.added.iter().map(|stored| &stored.position).collect();
+        messages.retain(|stored| !removed.contains(&stored.position) && !replaced.contains(&stored.position));
         messages.extend(self.added.iter().cloned());
         messages.sort_by_key(|stored| stored.position);
         messages

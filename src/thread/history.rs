@@ -13,7 +13,7 @@ use crate::storage::{self, Storage, payload};
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Cause {
-    /// `batch`, `state` or `messages`.
+    /// `batch`, `state`, `messages`, `job` or `task`.
     pub kind: String,
     /// The name of the key, or the subject of the token.
     pub by: String,
@@ -91,6 +91,7 @@ impl Thread {
     pub async fn rewind(&mut self, storage: &Storage, version: u64) -> storage::Result<()> {
         let mut past = replay(storage, &self.key, version).await?;
         (self.version, self.state, self.head.agent) = (version, past.state(), past.agent);
+        self.head.last_batch = None;
         self.updated_at = past.at.unwrap_or(self.created_at);
         Ok(())
     }

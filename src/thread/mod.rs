@@ -2,11 +2,14 @@
 
 mod addressed;
 mod edit;
+pub mod family;
 mod history;
 mod open_calls;
 mod prompt;
 mod routing;
 mod transcript;
+
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -50,9 +53,11 @@ pub struct Head {
     pub agent: Option<String>,
     pub tail: Tail,
     pub tally: Tally,
-    /// The mark and id of the latest batch, while nothing else has changed the thread.
+    /// The mark and id of the latest batch, while nothing but a job's update has changed the thread.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_batch: Option<(Key, String)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Arc<family::Parent>>,
 }
 
 impl Thread {
@@ -94,6 +99,12 @@ impl Thread {
             updated_at: now,
             ..self
         }
+    }
+
+    /// The thread with none of the messages that came after an edit's own.
+    pub fn before(mut self, edit: &Edit) -> Self {
+        self.head.next_position = self.head.next_position.min(edit.head.next_position);
+        self
     }
 
     /// A write that changes only which batch holds the thread.

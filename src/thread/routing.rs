@@ -21,6 +21,8 @@ pub struct Routing {
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Agent {
+    /// What it is for, as other agents read it in `task`.
+    pub description: Option<String>,
     /// Its system prompt: a template that sees `state`, `context` and `thread`.
     pub prompt: Option<Text>,
     /// The tools that it may use; all unless given.

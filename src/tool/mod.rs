@@ -1,5 +1,6 @@
 //! What tools do: a file for each kind of body, and one for each toolkit.
 
+pub mod client;
 pub mod http;
 pub mod process;
 pub mod script;
@@ -10,7 +11,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::json::{self, Object};
@@ -36,6 +39,7 @@ pub struct Invocation<'a> {
     pub host: &'a dyn Host,
     /// That of the body alone, as declared or inferred.
     pub effect: Effect,
+    pub is_durable: bool,
     pub deadline: Instant,
     /// How much of the content the model will see.
     pub max_chars: usize,
@@ -63,11 +67,35 @@ pub struct Built {
     pub reach: Option<Reach>,
     /// It stops itself at the deadline, so as to report its output so far.
     pub keeps_deadline: bool,
+    pub pause: Pause,
+}
+
+/// How a body can stop halfway, and go on later.
+#[derive(Clone, PartialEq)]
+pub enum Pause {
+    Never,
+    /// It gives the whole call to someone else.
+    HandsOver,
+    /// If its tool is `durable`, by running this code again from its top.
+    ByReplay(Code),
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    /// Its text.
+    Script(Arc<str>),
+    /// Something that changes when its module does.
+    Function(Arc<str>),
 }
 
 impl Built {
     pub fn new(body: impl Body + 'static, effect: Effect) -> Self {
-        Self { body: Arc::new(body), effect, reach: None, keeps_deadline: false }
+        Self { body: Arc::new(body), effect, reach: None, keeps_deadline: false, pause: Pause::Never }
+    }
+
+    pub fn pausing(self, pause: Pause) -> Self {
+        Self { pause, ..self }
     }
 
     pub fn reaching(self, source: &str, path_argument: Option<&'static str>, writes: bool) -> Self {
@@ -91,4 +119,6 @@ pub struct Resources {
     /// The config's files, the storage and the sources' files, which no process may see.
     pub hidden: Vec<PathBuf>,
     pub limits: Limits,
+    /// The agents under `routing`, each with its description.
+    pub agents: IndexMap<String, Option<String>>,
 }

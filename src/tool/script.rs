@@ -8,9 +8,9 @@ use base64::prelude::BASE64_STANDARD;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Body, Invocation};
+use super::{Body, Built, Code, Invocation, Pause};
 use crate::json::{self, Object};
-use crate::model::{Block, CallError, Content, ErrorCode, Outcome, Output};
+use crate::model::{Block, CallError, Content, Effect, ErrorCode, Outcome, Output};
 use crate::script::{Returned, Run, Script, Workers};
 
 pub struct ScriptBody {
@@ -18,10 +18,27 @@ pub struct ScriptBody {
     pub workers: Arc<Workers>,
 }
 
+impl ScriptBody {
+    pub fn built(self) -> Built {
+        let code = Code::Script(self.script.source());
+        Built::new(self, Effect::Read).pausing(Pause::ByReplay(code))
+    }
+}
+
 #[async_trait]
 impl Body for ScriptBody {
     async fn run(&self, call: &Invocation<'_>) -> Outcome {
-        let run = Run { input: call.args, call_id: call.id, facts: call.facts, host: call.host, next: None };
+        // Secrets are not stored, so a replay could not be given them.
+        let without_secrets = call.is_durable.then(|| call.facts.context_without_secrets());
+        let context = without_secrets.as_ref().unwrap_or(&call.facts.context);
+        let run = Run {
+            input: call.args,
+            call_id: call.id,
+            facts: call.facts,
+            context,
+            host: call.host,
+            next: None,
+        };
         // A script changes nothing except through its host, which accounts for each such write by itself.
         let vouch = |error: CallError| {
             let doubts_itself = error.code == ErrorCode::OutcomeUnknown;

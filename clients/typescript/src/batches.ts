@@ -1,7 +1,24 @@
 import { type Http, path, sleep } from "./http.js";
 import type { Batch, BatchStatus, RequestOptions, Schemas } from "./types.js";
 
-/** The ledger of batches, and decisions on the calls that wait for a person. */
+/** Less than most proxies let a request stay silent. */
+const LONGEST_POLL = "25s";
+const SHORTEST_POLL_SECONDS = 0.05;
+
+const waitsOf = ({ pending = [] }: Batch) => pending.map(({ id }) => id).join(",");
+
+/** The batch, once it has ended or waits for something else than it did. */
+export async function news(http: Http, seen: Batch, signal?: AbortSignal): Promise<Batch> {
+  // A running batch may come to wait for just what it still has pending.
+  const query = { wait: LONGEST_POLL, pending: seen.status === "running" ? "" : waitsOf(seen) };
+  for (;;) {
+    const batch = await http.json<Batch>({ method: "GET", path: path("batches", seen.id), query, signal });
+    if (batch.status !== seen.status || waitsOf(batch) !== waitsOf(seen)) return batch;
+    await sleep(SHORTEST_POLL_SECONDS, signal);
+  }
+}
+
+/** The ledger of batches, and replies to the calls that wait. */
 export class Batches {
   readonly #http: Http;
 
@@ -18,18 +35,23 @@ export class Batches {
     return this.#http.json({ method: "GET", path: path("batches", id), signal });
   }
 
-  /** Polls until the batch has ended or, unless `throughApprovals`, needs a decision. */
+  /** Until the batch has ended or, unless `throughApprovals`, waits for something. */
   async wait(id: string, options: RequestOptions & { throughApprovals?: boolean } = {}): Promise<Batch> {
-    for (let pause = 0.05; ; pause = Math.min(pause * 1.5, 2)) {
-      const batch = await this.get(id, options);
-      if (batch.status !== "running" && !(options.throughApprovals && batch.status === "waiting")) return batch;
-      await sleep(pause, options.signal);
+    let batch = await this.get(id, options);
+    while (batch.status === "running" || (options.throughApprovals && batch.status === "waiting")) {
+      batch = await news(this.#http, batch, options.signal);
     }
+    return batch;
   }
 
   /** The last decision gives the finished batch. The first on a call stands, so a repeat changes nothing. */
   decide(id: string, json: Schemas["Decisions"], { signal }: RequestOptions = {}): Promise<Batch> {
     return this.#http.json({ method: "POST", path: path("batches", id, "decisions"), json, signal });
+  }
+
+  /** Gives the results of client tools, and the answers to questions. The first for each stands. */
+  answer(id: string, json: Schemas["Answers"], { signal }: RequestOptions = {}): Promise<Batch> {
+    return this.#http.json({ method: "POST", path: path("batches", id, "answers"), json, signal });
   }
 
   cancel(id: string): Promise<Batch> {

@@ -9,7 +9,15 @@ import type { ThreadState } from "./types.js";
 export * from "./errors.js";
 export type * from "./types.js";
 export { DefinitionError, Result, tool, ToolError } from "./functions/declare.js";
-export type { Block, Declared, ResultFields, Runtime, StandardSchema, ToolOptions } from "./functions/declare.js";
+export type {
+  Block,
+  Declared,
+  Question,
+  ResultFields,
+  Runtime,
+  StandardSchema,
+  ToolOptions,
+} from "./functions/declare.js";
 export type { ToolList } from "./functions/adopt.js";
 export { handler, type Handler } from "./functions/handler.js";
 export type { Files } from "./files.js";

@@ -1,8 +1,9 @@
 /** Running a batch, with or without a thread. */
 
+import { Attendant, unlessFailed } from "./attending.js";
 import { APIError } from "./errors.js";
 import type { Call, Http } from "./http.js";
-import type { Batch, BatchEvent, BatchRequest, Problem, RunOptions } from "./types.js";
+import type { Answering, Batch, BatchEvent, BatchRequest, Problem, RunOptions } from "./types.js";
 
 /** Not `randomUUID`, which a page served over plain HTTP lacks. */
 function freshKey(): string {
@@ -38,14 +39,6 @@ async function* readEvents(http: Http, response: Response, signal?: AbortSignal)
   }
 }
 
-/** A stream gives a failed batch where `execute` gets 424. */
-export function unlessFailed(batch: Batch): Batch {
-  if (batch.status !== "failed") return batch;
-  const { id, calls, messages } = batch;
-  const detail = calls.flatMap(({ name, error }) => (error ? [`\`${name}\` failed: ${error.message}`] : [])).join("\n");
-  throw new APIError(424, { status: 424, code: "tool_failed", detail, batch_id: id, calls, messages });
-}
-
 export class Runner {
   readonly #http: Http;
   readonly #path: string;
@@ -56,8 +49,9 @@ export class Runner {
   }
 
   /** Runs the calls of a model's message or whole response. */
-  execute(request: BatchRequest = {}, options: RunOptions = {}): Promise<Batch> {
-    return this.#http.json(keyed(this.#path, request, options));
+  async execute(request: BatchRequest = {}, options: RunOptions & Answering = {}): Promise<Batch> {
+    const attendant = new Attendant(this.#http, { ...options, context: request.context });
+    return attendant.attend(await this.#http.json(keyed(this.#path, request, options)));
   }
 
   /** Like `execute`, but answers as soon as the batch is stored. `batches.wait` gives its end. */

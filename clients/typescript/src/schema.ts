@@ -118,7 +118,7 @@ export interface paths {
         post?: never;
         /**
          * Delete a thread
-         * @description Erases its messages, batches and files. It is 409 while a batch runs.
+         * @description Erases its messages, batches, jobs, subagents and files. It is 409 while a batch runs.
          */
         delete: operations["threads.delete"];
         options?: never;
@@ -317,8 +317,25 @@ export interface paths {
         };
         get?: never;
         put?: never;
-        /** Approve, edit, reject or answer waiting calls */
+        /** Approve, edit, reject or respond to gated calls */
         post: operations["batches.decide"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/batches/{id}/answers": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Give the results of client tools, and the answers to questions */
+        post: operations["batches.answer"];
         delete?: never;
         options?: never;
         head?: never;
@@ -339,6 +356,26 @@ export interface paths {
          * @description Finished results stand, started writes are `outcome_unknown`, and the rest are `cancelled`.
          */
         post: operations["batches.cancel"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/callbacks/{token}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Give a waiting call an outside job's result
+         * @description The URL comes from `rt.callback`, and is the only credential. The body is any JSON.
+         */
+        post: operations["callbacks.post"];
         delete?: never;
         options?: never;
         head?: never;
@@ -453,6 +490,21 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
+        Answer: {
+            /** @description That of the entry in `pending`. */
+            id: string;
+            /** @description Any value, `null` included. */
+            result?: unknown;
+            /** @description In place of `result`: why there is none. */
+            error?: string | null;
+        };
+        Answers: {
+            answers: components["schemas"]["Answer"][];
+            /** @description The values of `secret_context`, which were not stored with the batch. */
+            context?: {
+                [key: string]: unknown;
+            } | null;
+        };
         Batch: {
             id: string;
             status: components["schemas"]["BatchStatus"];
@@ -461,8 +513,10 @@ export interface components {
             messages: unknown[];
             /** @description One entry for each call, in request order. */
             calls: components["schemas"]["CallReport"][];
-            /** @description The calls that wait for a decision. */
-            pending?: components["schemas"]["CallReport"][];
+            /** @description What the batch waits for. */
+            pending?: components["schemas"]["Pending"][];
+            /** @description The decisions or answers of this request that changed nothing. */
+            ignored?: components["schemas"]["Ignored"][];
             /** @description The new value of each public channel that changed. Absent with `reduce: false`. */
             changed?: {
                 [key: string]: unknown;
@@ -566,7 +620,11 @@ export interface components {
             files?: components["schemas"]["FileRef"][];
             repairs?: string[];
             error?: components["schemas"]["CallError"] | null;
-            /** @description Of a pending call: its place in the batch, the arguments to decide on, and when that expires. */
+            /** @description The job that it goes on as: an id that the batch routes take. */
+            job?: string | null;
+            /** @description Of a job that is running: the last that it emitted. */
+            progress?: unknown;
+            /** @description Of a call that waits for its own approval: its place in the batch, the arguments to decide on, and when that expires. */
             index?: number | null;
             args?: {
                 [key: string]: unknown;
@@ -576,7 +634,7 @@ export interface components {
         /** @enum {string} */
         CallStatus: "success" | "error" | "pending" | "waiting" | "running";
         Cause: {
-            /** @description `batch`, `state` or `messages`. */
+            /** @description `batch`, `state`, `messages`, `job` or `task`. */
             kind: string;
             /** @description The name of the key, or the subject of the token. */
             by: string;
@@ -587,6 +645,8 @@ export interface components {
         /** @description What the model reads: text, or blocks where there is media. */
         Content: string | components["schemas"]["Block"][];
         Decision: {
+            /** @description That of the entry in `pending`. A nested call is decided by this alone. */
+            id?: string | null;
             tool_call_id?: string | null;
             /** @description The call's place in its batch, from 0, for where ids repeat. */
             index?: number | null;
@@ -661,6 +721,13 @@ export interface components {
             messages_added: number;
             messages_removed: number;
         };
+        /** @description A decision or an answer, as it was addressed, and why it changed nothing. */
+        Ignored: {
+            id?: string | null;
+            tool_call_id?: string | null;
+            index?: number | null;
+            reason: string;
+        };
         Item: {
             namespace: string[];
             key: string;
@@ -725,12 +792,49 @@ export interface components {
             cursor?: string | null;
         };
         /** @enum {string} */
-        Next: "model" | "end" | "approval";
+        Next: "model" | "end" | "approval" | "pending";
         /**
-         * @description What to do if the thread is waiting for an approval.
+         * @description What to do if the thread's batch is waiting.
          * @enum {string}
          */
         OnPending: "reject";
+        /** @description Something that a batch waits for. */
+        Pending: {
+            /** @description By which it is decided or answered. It is never used again. */
+            id: string;
+            kind: components["schemas"]["PendingKind"];
+            /** @description Of the model's call. */
+            tool_call_id: string;
+            /** @description The place of the model's call in its batch. */
+            index: number;
+            /** @description Of the call that waits, however deep it is. */
+            name: string;
+            args: {
+                [key: string]: unknown;
+            };
+            /** @enum {string} */
+            status: "pending";
+            /** @description For a `timer`, when it fires. */
+            expires_at: string;
+            /** @description Of an `approval`. */
+            summary?: string | null;
+            /** @description Of an `input`: the question. */
+            message?: string | null;
+            /** @description Of an `input`: its author's name for it. */
+            key?: string | null;
+            /** @description Of an `input` or a `client` call: what its result must fit. */
+            schema?: unknown;
+            /** @description Of a `subagent`: the thread to run. */
+            thread?: string | null;
+            agent?: string | null;
+        };
+        /** @enum {string} */
+        PendingKind: "approval" | "client" | "input" | "callback" | "timer" | "subagent";
+        Posted: {
+            /** @description False if an earlier post stands. */
+            accepted: boolean;
+            reason?: string | null;
+        };
         Preview: {
             /** @description False too for a call that would be refused, since nobody is asked about one. */
             needs_approval: boolean;
@@ -811,6 +915,10 @@ export interface components {
             expected_version?: number | null;
             on_pending?: components["schemas"]["OnPending"] | null;
         };
+        Task: {
+            batch_id: string;
+            tool_call_id: string;
+        };
         Thread: {
             id: string;
             /** Format: int64 */
@@ -821,8 +929,13 @@ export interface components {
             };
             /** @description Who is speaking, where there is routing. */
             agent?: string | null;
-            /** @description The batch that is running on it, or waiting for an approval. */
+            /** @description The batch that is running on it, or waiting. */
             open_batch?: string | null;
+            /** @description The latest batch, if nothing has come after it but the updates of jobs. */
+            last_batch?: string | null;
+            /** @description Of a subagent's thread: the thread that gave it its task, if that had one. */
+            parent?: string | null;
+            task?: components["schemas"]["Task"] | null;
             created_at: string;
             updated_at: string;
         };
@@ -920,7 +1033,7 @@ export interface operations {
                     "text/event-stream": string;
                 };
             };
-            /** @description The batch is running, or waits for an approval. */
+            /** @description The batch is running, or waits. */
             202: {
                 headers: {
                     [name: string]: unknown;
@@ -969,7 +1082,7 @@ export interface operations {
                     "text/event-stream": string;
                 };
             };
-            /** @description The batch is running, or waits for an approval. */
+            /** @description The batch is running, or waits. */
             202: {
                 headers: {
                     [name: string]: unknown;
@@ -1088,7 +1201,7 @@ export interface operations {
                     "application/json": components["schemas"]["CallAnswer"];
                 };
             };
-            /** @description The call is running, or waits for an approval. */
+            /** @description The call is running, or waits. */
             202: {
                 headers: {
                     [name: string]: unknown;
@@ -1629,7 +1742,12 @@ export interface operations {
     };
     "batches.get": {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Such as `30s`, and at most `5m`: answers as soon as the batch finishes or its `pending` changes. */
+                wait?: string;
+                /** @description With `wait`: the ids in `pending` as last seen, with commas between, so that no change is missed. */
+                pending?: string;
+            };
             header?: {
                 /** @description For a key: the end user whose threads and batches are meant. */
                 "Toolyard-User"?: components["parameters"]["User"];
@@ -1694,6 +1812,46 @@ export interface operations {
             "5XX": components["responses"]["Problem"];
         };
     };
+    "batches.answer": {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description For a key: the end user whose threads and batches are meant. */
+                "Toolyard-User"?: components["parameters"]["User"];
+            };
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Answers"];
+            };
+        };
+        responses: {
+            /** @description The batch has finished. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Batch"];
+                };
+            };
+            /** @description It waits again, or still. */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Batch"];
+                };
+            };
+            "4XX": components["responses"]["Problem"];
+            "5XX": components["responses"]["Problem"];
+        };
+    };
     "batches.cancel": {
         parameters: {
             query?: never;
@@ -1715,6 +1873,37 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Batch"];
+                };
+            };
+            "4XX": components["responses"]["Problem"];
+            "5XX": components["responses"]["Problem"];
+        };
+    };
+    "callbacks.post": {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description For a key: the end user whose threads and batches are meant. */
+                "Toolyard-User"?: components["parameters"]["User"];
+            };
+            path: {
+                token: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": unknown;
+            };
+        };
+        responses: {
+            /** @description It is stored, unless an earlier post stands. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Posted"];
                 };
             };
             "4XX": components["responses"]["Problem"];

@@ -1,9 +1,9 @@
-import { Batches } from "./batches.js";
+import { Attendant } from "./attending.js";
 import { ToolyardError } from "./errors.js";
 import { Files } from "./files.js";
 import { type Http, ifFound, path } from "./http.js";
-import { Runner, unlessFailed } from "./runner.js";
-import type { Batch, Format, LoopOptions, Schemas, ThreadState } from "./types.js";
+import { Runner } from "./runner.js";
+import type { Batch, Format, LoopOptions, Model, Schemas, ThreadState } from "./types.js";
 
 /** A stored conversation. Making this handle sends nothing, and the first write creates the thread. */
 export class Thread extends Runner {
@@ -52,39 +52,53 @@ export class Thread extends Runner {
   }
 
   /**
-   * Takes turns between `model` and the tools, until the model has answered or a call waits for a person.
-   * `model` takes the `request` of `prompt`, and gives the provider's response. The result is the last batch.
-   * After deciding one that waits, run again.
+   * Takes turns between `model` and the tools, until the model has answered or a call waits.
+   * `model` takes the `request` of `prompt`, and gives the provider's response. It is also the subagents' model, all
+   * of which run at once. The result is the last batch, or the one that waits, which may be a subagent's. After ending
+   * its waits, run again.
    */
-  // eslint-disable-next-line @typescript-eslint/no-explicit-any -- It must fit every SDK's parameters.
-  async run(model: (request: any) => unknown, options: LoopOptions = {}): Promise<Batch> {
-    const { maxSteps = 100, signal, strict, ...asked } = options;
-    let batch = await this.#lastBatch(signal);
-    for (let step = 0; batch?.next !== "end" && batch?.next !== "approval"; step++) {
+  run(model: Model, options: LoopOptions = {}): Promise<Batch> {
+    return this.#loop(model, options, Thread.attendant(this, model, options));
+  }
+
+  /** @internal For an adapter, whose framework has the loop of the lead agent. */
+  static attendant(of: Thread, model: Model | undefined, options: LoopOptions, isPatient = false): Attendant {
+    const runSubagent =
+      model &&
+      ((id: string, attendant: Attendant) => ifFound(new Thread(of.#http, id).#loop(model, options, attendant)));
+    return new Attendant(of.#http, { ...options, runSubagent, isPatient });
+  }
+
+  async #loop(model: Model, options: LoopOptions, attendant: Attendant): Promise<Batch> {
+    const { maxSteps = 100, signal, strict, format, context, toolset } = options;
+    let batch = await this.#lastBatch(attendant);
+    for (let step = 0; !batch || batch.next === "model"; step++) {
       if (step === maxSteps) {
         throw new ToolyardError(
           `The model still calls tools after ${maxSteps} steps. Run again, or raise \`maxSteps\`.`,
         );
       }
       signal?.throwIfAborted();
-      const message = await model((await this.prompt({ ...asked, strict })).request);
+      const message = await model((await this.prompt({ format, context, toolset, strict })).request);
       if (message == null) throw new TypeError("The model's function returned nothing. It must return the response.");
-      batch = await this.execute({ ...asked, message }, { signal });
+      batch = await attendant.attend(await this.execute({ format, context, toolset, message }, { signal }));
     }
     return batch;
   }
 
   /** The batch that is open, or that nothing has come after. */
-  async #lastBatch(signal?: AbortSignal): Promise<Batch | undefined> {
+  async #lastBatch(attendant: Attendant): Promise<Batch | undefined> {
     const state = await ifFound(this.get());
     if (!state) return undefined;
-    if (state.open_batch) return unlessFailed(await new Batches(this.#http).wait(state.open_batch, { signal }));
+    if (state.open_batch) return attendant.attend(await attendant.batches.get(state.open_batch));
+    if (state.last_batch) return ifFound(attendant.batches.get(state.last_batch));
+    // A thread that an earlier release wrote does not say.
     const query = { thread: this.id, limit: 1 };
     const { batches } = await this.#http.json<{ batches: Batch[] }>({ method: "GET", path: path("batches"), query });
     return batches.find((batch) => batch.thread?.version === state.version);
   }
 
-  /** Erases its messages, batches and files. */
+  /** Erases its messages, batches, jobs, subagents and files. */
   delete(): Promise<void> {
     return this.#http.delete({ path: this.#path });
   }

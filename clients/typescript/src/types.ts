@@ -4,6 +4,7 @@ import type { components } from "./schema.js";
 
 export type Schemas = components["schemas"];
 
+export type Answer = Schemas["Answer"];
 export type Batch = Schemas["Batch"];
 export type BatchRequest = Schemas["BatchRequest"];
 export type BatchStatus = Schemas["BatchStatus"];
@@ -12,6 +13,7 @@ export type CallReport = Schemas["CallReport"];
 export type Decision = Schemas["Decision"];
 export type Format = Schemas["Format"];
 export type Item = Schemas["Item"];
+export type Pending = Schemas["Pending"];
 export type Problem = Schemas["Problem"];
 export type ThreadState = Schemas["Thread"];
 export type Tool = Schemas["ToolSpec"];
@@ -41,7 +43,22 @@ export interface RunOptions extends RequestOptions {
   threadId?: string;
 }
 
-export interface LoopOptions extends RequestOptions {
+/** Takes the `request` of `prompt`, and gives the provider's response. */
+// eslint-disable-next-line @typescript-eslint/no-explicit-any -- It must fit every SDK's parameters.
+export type Model = (request: any) => unknown;
+
+/** How this program itself ends the waits of a batch. */
+export interface Answering {
+  /** By name, the functions of the tools that have `client: true`. */
+  // eslint-disable-next-line @typescript-eslint/no-explicit-any -- The arguments are the author's to annotate.
+  clientTools?: Record<string, (args: any) => unknown>;
+  /** Is given each `approval` and `input`. It gives a boolean or a decision, or the answer. */
+  ask?: (pending: Pending) => unknown;
+  /** The server's `auth.secret_context` keys, which are sent again with each reply. */
+  secretContext?: string[];
+}
+
+export interface LoopOptions extends RequestOptions, Answering {
   format?: Format;
   context?: Record<string, unknown>;
   toolset?: string;

@@ -11,6 +11,7 @@ use tokio::time::{sleep, timeout};
 use super::replica::World;
 use crate::engine::answer::Answer;
 use crate::engine::answered::Answered;
+use crate::engine::replies::Decisions;
 use crate::engine::request::{BatchRequest, Origin, Submission};
 use crate::json;
 use crate::model::{Principal, Refusal};
@@ -137,14 +138,17 @@ async fn decide_and_cancel(world: Arc<World>, mut rng: Rng) {
                 let (replica, person, id) = (Arc::clone(replica), Arc::clone(&person), row.id.clone());
                 let decision =
                     answer.pending.first().filter(|_| row.status == BatchStatus::Waiting).map(|call| {
-                        json::typed(json!({"decisions": [{"index": call.index, "type": kind}]})).unwrap()
+                        json::typed::<Decisions>(json!({"decisions": [{"index": call.index, "type": kind}]}))
+                            .unwrap()
+                            .read()
+                            .unwrap()
                     });
                 tokio::spawn(async move {
                     let _: Result<Answered, Refusal> = match decision {
                         _ if cancels && kind == "reject" => {
                             replica.cancel(&person.space, &id, Origin::default()).await
                         }
-                        Some(decision) => replica.decide(person, &id, decision, Origin::default()).await,
+                        Some(decision) => replica.reply(person, &id, decision, Origin::default()).await,
                         None => return,
                     };
                 });

@@ -92,8 +92,7 @@ impl<'a> Claim<'a> {
                 Ok(Turn::Blocked(Obstacle::Overdue(row)))
             }
             Some(row) if row.status == BatchStatus::Waiting => {
-                let detail =
-                    "The thread is waiting for an approval. Decide it, or send \"on_pending\": \"reject\".";
+                let detail = "The thread's batch is waiting, for an approval or something else. End what is `pending` there, or send \"on_pending\": \"reject\".";
                 Err(RefusalCode::ApprovalPending.because(detail).about_batch(holder))
             }
             Some(row) if row.status == BatchStatus::Running => self.busy(Some(holder)),

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use crate::engine::answered::Answered;
 use crate::engine::batch::{Batch, Conclusion};
-use crate::engine::ledger;
 use crate::engine::request::Origin;
+use crate::engine::{errand, ledger};
 use crate::model::{ErrorCode, Facts, Refusal};
-use crate::storage::{Fence, Fenced, Storage};
+use crate::storage::{BatchStatus, Fence, Fenced, Storage};
 use crate::telemetry;
+use crate::webhook::EventType;
 
 /// It is stale if the batch or its thread has passed to someone else, whose answer is then the one that counts.
 pub async fn commit(
@@ -25,15 +26,23 @@ pub async fn commit(
                 storage,
                 &batch.plan,
                 &batch.progress,
-                fence,
+                (fence, BatchStatus::Waiting),
                 &batch.catalog.registry.channels,
             );
+            let write = write.and(errand::announce(
+                EventType::Waiting,
+                &batch.plan,
+                &batch.catalog.registry.webhooks,
+            ));
             (Some(write), answered, Vec::new(), std::mem::take(&mut batch.progress))
         }
-        Conclusion::Finished { mut answered, thread, stopped, to_salvage } => {
+        Conclusion::Finished { mut answered, thread, also, stopped, to_salvage } => {
             let has_something_to_store = batch.lease.is_some() || thread.is_some();
-            let write = has_something_to_store
-                .then(|| ledger::finish(&batch, &mut answered, thread.map(|write| *write)));
+            let write = has_something_to_store.then(|| {
+                let events =
+                    errand::announce(EventType::Finished, &batch.plan, &batch.catalog.registry.webhooks);
+                ledger::finish(&batch, &mut answered, thread.map(|write| *write)).and(also).and(events)
+            });
             (write, answered, stopped, to_salvage)
         }
     };

@@ -5,6 +5,7 @@ use crate::engine::arrival::Arrival;
 use crate::engine::batch::Batch;
 use crate::engine::ledger;
 use crate::model::{Effect, Refusal};
+use crate::policy::Awaited;
 use crate::storage::{Fenced, Storage};
 
 /// It is stale if another request took the key or changed the thread first.
@@ -33,7 +34,9 @@ fn needs_ledger(arrival: &Arrival, batch: &Batch) -> bool {
     let will_be_asked_for = arrival.ticket.is_some() || arrival.submission.detach || arrival.queued.is_some();
     let may_write_or_wait = || {
         tools().any(|tool| {
-            tool.spec.effect == Effect::Write || tool.uses_once || (tool.spec.approval && plan.can_ask)
+            let may_be_gated =
+                tool.spec.approval && plan.audience.takes(&Awaited::Approval { summary: None });
+            tool.spec.effect == Effect::Write || tool.uses_once || may_be_gated
         })
     };
     // Outside the ledger a batch does not hold its thread, and runs again if the thread changes under it.
@@ -42,5 +45,8 @@ fn needs_ledger(arrival: &Arrival, batch: &Batch) -> bool {
             || arrival.submission.origin.events.is_some()
             || tools().any(|tool| tool.is_metered || tool.spec.effect != Effect::Read)
     };
-    will_be_asked_for || may_write_or_wait() || (thread.is_some() && must_hold_thread())
+    will_be_asked_for
+        || plan.resumes_itself
+        || may_write_or_wait()
+        || (thread.is_some() && must_hold_thread())
 }

@@ -2,12 +2,13 @@
 
 use crate::engine::arrival::{Arrival, Input};
 use crate::engine::batch::Batch;
-use crate::engine::plan::Plan;
+use crate::engine::plan::{Plan, Role as BatchRole};
 use crate::format::{Entry, Message, Role};
 use crate::json::Object;
-use crate::model::{Refusal, RefusalCode, State};
+use crate::model::{Content, Refusal, RefusalCode, State};
 use crate::state::Rejected;
 use crate::storage::Storage;
+use crate::thread::family::{self, Task};
 use crate::thread::{Edit, Stored, Tail, Thread};
 
 pub async fn plan(
@@ -22,16 +23,53 @@ pub async fn plan(
     let Arrival { id, submission, registry, mark, .. } = arrival;
     registry.limits.check_calls(tail.calls.len())?;
     let thread_version = thread.as_ref().map(|thread| thread.version);
-    let plan = Plan {
+    let mut plan = Plan {
         start,
         thread_version,
         mark: *mark,
         wants_another_turn: tail.wants_another_turn,
         ..Plan::new(id, submission, tail.calls.into(), tail.format, registry)
     };
+    if let Some(thread) = thread.as_ref().filter(|thread| thread.head.parent.is_some()) {
+        Box::pin(as_subagent(storage, &mut plan, thread)).await?;
+    }
     let catalog = plan.catalog(registry).await.with_toolset(plan.toolset.as_ref())?;
+    plan.resumes_itself = (plan.calls.iter().filter_map(|call| catalog.find(&call.name)))
+        .any(|tool| tool.may_pause() || tool.options.background_after().is_some());
     tracing::debug!(batch = id, calls = plan.calls.len(), thread_version, "planned");
     Ok(Batch::new(plan, catalog, thread))
+}
+
+/// Gives a turn on a subagent's thread what it has from its task.
+async fn as_subagent(storage: &Storage, plan: &mut Plan, thread: &Thread) -> Result<(), Refusal> {
+    const LOOKED_BACK_OVER: usize = 32;
+    match family::task_of(storage, &thread.head).await? {
+        Task::Open { mut context } => {
+            context.append(&mut plan.context);
+            plan.context = context;
+            let mut last_text = String::new();
+            if plan.calls.is_empty() {
+                let (stored, _held) = thread.last_messages(storage, LOOKED_BACK_OVER).await?;
+                let turns = plan
+                    .start
+                    .laid_over(stored)
+                    .into_iter()
+                    .rev()
+                    .filter_map(|stored| Some(stored.read().ok()?.turn));
+                let mut texts = (turns.filter(|turn| turn.role == Role::Assistant))
+                    .map(|turn| Content::Blocks(turn.blocks).text().into_owned());
+                last_text = texts.find(|text| !text.trim().is_empty()).unwrap_or_default();
+            }
+            plan.role = BatchRole::Subagent { last_text };
+        }
+        Task::Done => {}
+        Task::GivenUp => {
+            let why = "the task of this subagent was cancelled, or has expired";
+            plan.calls.iter_mut().for_each(|call| call.withheld = Some(why.to_owned()));
+            plan.role = BatchRole::Dismissed;
+        }
+    }
+    Ok(())
 }
 
 fn start_without_thread(arrival: &Arrival) -> Result<(Edit, Tail), Refusal> {
@@ -92,7 +130,7 @@ async fn start_on_thread(
     let (submission, messages) = (&arrival.submission, arrival.messages.clone());
     let (mut start, rules) = (Edit::of(thread), arrival.registry.rules());
     if let (true, Input::Message(message)) = (submission.is_lone_call, &messages.input) {
-        start.head.tally.turn.clear();
+        start.head.tally.start_turn();
         return Ok((start, Tail::of(&message.turn, Some(message.format))));
     }
     if let Some(update) = &submission.request.state {

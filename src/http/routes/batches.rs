@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use axum::Json;
 use axum::extract::State;
 use axum::response::Response;
@@ -6,7 +8,8 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::engine::{Answer, Decisions};
+use crate::config_text::Period;
+use crate::engine::{Answer, Answers, Decisions};
 use crate::http::body::JsonBody;
 use crate::http::caller::{Approve, Caller, Execute, ExecuteOrApprove, InPath, InQuery};
 use crate::http::{Shared, respond};
@@ -19,6 +22,7 @@ pub fn routes() -> OpenApiRouter<Shared> {
         .routes(routes!(list))
         .routes(routes!(show))
         .routes(routes!(decide))
+        .routes(routes!(answer))
         .routes(routes!(cancel))
 }
 
@@ -62,17 +66,41 @@ async fn list(
     }))
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Patience {
+    /// Such as `30s`, and at most `5m`: answers as soon as the batch finishes or its `pending` changes.
+    wait: Option<String>,
+    /// With `wait`: the ids in `pending` as last seen, with commas between, so that no change is missed.
+    pending: Option<String>,
+}
+
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+
 /// Read a batch
-#[utoipa::path(get, path = "/v1/batches/{id}", tag = "Batches", operation_id = "batches.get", params(("id" = String, Path)), responses((status = 200, description = "Its answer so far, whatever its status.", body = Answer)))]
+#[utoipa::path(get, path = "/v1/batches/{id}", tag = "Batches", operation_id = "batches.get", params(("id" = String, Path), Patience), responses((status = 200, description = "Its answer so far, whatever its status.", body = Answer)))]
 async fn show(
     State(service): State<Shared>,
     caller: Caller<ExecuteOrApprove>,
     InPath(id): InPath<String>,
+    InQuery(Patience { wait, pending }): InQuery<Patience>,
 ) -> Result<Response, Refusal> {
-    Ok(respond::json_bytes(service.engine.current_batch(&caller.principal.space, &id).await?.into_json()))
+    let (engine, space) = (&service.engine, &caller.principal.space);
+    let answered = match wait
+        .map(|wait| wait.parse())
+        .transpose()
+        .map_err(|reason| Refusal::invalid(format!("`wait`: {reason}.")))?
+    {
+        Some(Period(wait)) => {
+            let known = pending.map(|ids| ids.split_terminator(',').map(str::to_owned).collect());
+            engine.await_news(space, &id, known, wait.min(LONGEST_WAIT)).await?
+        }
+        None => engine.current_batch(space, &id).await?,
+    };
+    Ok(respond::json_bytes(answered.into_json()))
 }
 
-/// Approve, edit, reject or answer waiting calls
+/// Approve, edit, reject or respond to gated calls
 #[utoipa::path(post, path = "/v1/batches/{id}/decisions", tag = "Batches", operation_id = "batches.decide", params(("id" = String, Path)), request_body = Decisions, responses(
     (status = 200, description = "The batch has finished.", body = Answer),
     (status = 202, description = "Other calls still wait.", body = Answer),
@@ -83,7 +111,23 @@ async fn decide(
     InPath(id): InPath<String>,
     mut body: JsonBody,
 ) -> Result<Response, Refusal> {
-    respond::answer(service.engine.decide(caller.principal, &id, body.typed()?, caller.origin).await?)
+    let replies = body.typed::<Decisions>()?.read()?;
+    respond::answer(service.engine.reply(caller.principal, &id, replies, caller.origin).await?)
+}
+
+/// Give the results of client tools, and the answers to questions
+#[utoipa::path(post, path = "/v1/batches/{id}/answers", tag = "Batches", operation_id = "batches.answer", params(("id" = String, Path)), request_body = Answers, responses(
+    (status = 200, description = "The batch has finished.", body = Answer),
+    (status = 202, description = "It waits again, or still.", body = Answer),
+))]
+async fn answer(
+    State(service): State<Shared>,
+    caller: Caller<Execute>,
+    InPath(id): InPath<String>,
+    mut body: JsonBody,
+) -> Result<Response, Refusal> {
+    let replies = body.typed::<Answers>()?.read()?;
+    respond::answer(service.engine.reply(caller.principal, &id, replies, caller.origin).await?)
 }
 
 /// Stop a batch

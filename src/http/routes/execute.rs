@@ -72,7 +72,7 @@ async fn run(service: &Shared, stream: bool, submission: Submission) -> Result<R
 /// `result` for each call, then `done`.
 #[utoipa::path(post, path = "/v1/execute", tag = "Batches", operation_id = "batches.execute", params(Headers), request_body = BatchRequest, responses(
     (status = 200, description = "The batch has finished. A call may have failed.", content((Answer = "application/json"), (String = "text/event-stream"))),
-    (status = 202, description = "The batch is running, or waits for an approval.", body = Answer),
+    (status = 202, description = "The batch is running, or waits.", body = Answer),
 ))]
 async fn execute(
     State(service): State<Shared>,
@@ -88,7 +88,7 @@ async fn execute(
 /// Stores the message, the results and the state together, and makes the thread if it is new.
 #[utoipa::path(post, path = "/v1/threads/{id}/execute", tag = "Batches", operation_id = "threads.execute", params(("id" = String, Path), Headers), request_body = BatchRequest, responses(
     (status = 200, description = "The batch has finished. A call may have failed.", content((Answer = "application/json"), (String = "text/event-stream"))),
-    (status = 202, description = "The batch is running, or waits for an approval.", body = Answer),
+    (status = 202, description = "The batch is running, or waits.", body = Answer),
 ))]
 async fn execute_on_thread(
     State(service): State<Shared>,
@@ -115,7 +115,7 @@ struct CallAnswer {
 /// The body is the arguments.
 #[utoipa::path(post, path = "/v1/tools/{name}", tag = "Tools", operation_id = "tools.call", params(("name" = String, Path), Headers), request_body = HashMap<String, Value>, responses(
     (status = 200, description = "The call has finished, and may have failed.", body = CallAnswer),
-    (status = 202, description = "The call is running, or waits for an approval.", body = Answer),
+    (status = 202, description = "The call is running, or waits.", body = Answer),
 ))]
 async fn call_tool(
     State(service): State<Shared>,

@@ -59,10 +59,11 @@ impl From<FileError> for Refusal {
 }
 
 impl Address {
-    fn locate(&self, service: &Shared, caller: &Principal) -> Result<(Location, FilePath), Refusal> {
+    async fn locate(&self, service: &Shared, caller: &Principal) -> Result<(Location, FilePath), Refusal> {
+        let home = service.engine.home_thread(&caller.space, &self.id).await?;
         let registry = service.engine.registry();
         let source = registry.resources.sources.all_files().find(|source| source.name == self.source);
-        let location = source.and_then(|source| source.locate(&caller.space, Some(&self.id)));
+        let location = source.and_then(|source| source.locate(&caller.space, Some(&home)));
         let location = location.ok_or_else(|| Refusal::not_found("files source", &self.source))?;
         if location.source.per != Some(Per::Thread) {
             caller.require_backend("reach a folder that it shares with others")?;
@@ -76,7 +77,7 @@ impl Address {
         service: &Shared,
         caller: &Principal,
     ) -> Result<(Location, FilePath), Refusal> {
-        let (location, path) = self.locate(service, caller)?;
+        let (location, path) = self.locate(service, caller).await?;
         if location.source.per != Some(Per::Thread)
             || !tokio::fs::try_exists(&location.path).await.unwrap_or(false)
         {
@@ -201,7 +202,7 @@ async fn upload(
 ) -> Result<Json<FileRef>, Refusal> {
     let mut chunks = content.into_data_stream();
 
-    let (location, path) = address.locate(&service, &caller.principal)?;
+    let (location, path) = address.locate(&service, &caller.principal).await?;
     let mut draft = location.work(move |folder| folder.draft(&path)).await?;
     let mut size = 0;
     while let Some(chunk) = body::next_chunk(&mut chunks).await? {

@@ -3,6 +3,7 @@
 //! Operation ids have a dot in them, which no tool's name can, so the two never clash.
 
 mod batches;
+mod callbacks;
 mod execute;
 mod files;
 mod health;
@@ -31,6 +32,7 @@ pub fn all() -> OpenApiRouter<Shared> {
         threads::routes,
         files::routes,
         batches::routes,
+        callbacks::routes,
         store::routes,
         health::routes,
         mcp::routes,

@@ -25,8 +25,8 @@ macro_rules! embedded {
     };
 }
 
-const CONSOLE: [(&str, &str); 13] = embedded! {
-    "index.html" "style.css" "main.js" "api.js" "dom.js" "form.js" "tools.js" "threads.js" "transcript.js"
+const CONSOLE: [(&str, &str); 14] = embedded! {
+    "index.html" "style.css" "main.js" "api.js" "dom.js" "form.js" "pending.js" "tools.js" "threads.js" "transcript.js"
     "timeline.js" "files.js" "approvals.js" "swagger.js"
 };
 

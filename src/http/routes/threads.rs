@@ -41,9 +41,18 @@ struct ThreadView {
     state: Channels,
     /// Who is speaking, where there is routing.
     agent: Option<String>,
-    /// The batch that is running on it, or waiting for an approval.
+    /// The batch that is running on it, or waiting.
     #[serde(skip_serializing_if = "Option::is_none")]
     open_batch: Option<String>,
+    /// The latest batch, if nothing has come after it but the updates of jobs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_batch: Option<String>,
+    /// Of a subagent's thread: the thread that gave it its task, if that had one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parent: Option<String>,
+    /// Of a subagent's thread: the call that waits for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    task: Option<TaskView>,
     created_at: String,
     updated_at: String,
     /// The memory of `state`.
@@ -51,11 +60,24 @@ struct ThreadView {
     _held: Held,
 }
 
+#[derive(Serialize, ToSchema)]
+#[schema(as = Task)]
+struct TaskView {
+    batch_id: String,
+    tool_call_id: String,
+}
+
 fn view(service: &Shared, thread: Thread) -> ThreadView {
     let registry = service.engine.registry();
     ThreadView {
         agent: registry.rules().speaker(thread.head.agent.as_deref(), &thread.state).map(str::to_owned),
         state: registry.channels.split(&thread.state).0,
+        parent: thread.head.parent.as_ref().and_then(|parent| parent.thread.clone()),
+        task: (thread.head.parent.as_ref()).map(|parent| TaskView {
+            batch_id: parent.batch_id.clone(),
+            tool_call_id: parent.tool_call_id.clone(),
+        }),
+        last_batch: thread.head.last_batch.map(|(_, id)| id),
         id: thread.id,
         version: thread.version,
         open_batch: thread.open_batch,
@@ -117,7 +139,7 @@ async fn show(
 
 /// Delete a thread
 ///
-/// Erases its messages, batches and files. It is 409 while a batch runs.
+/// Erases its messages, batches, jobs, subagents and files. It is 409 while a batch runs.
 #[utoipa::path(delete, path = "/v1/threads/{id}", tag = "Threads", operation_id = "threads.delete", params(("id" = String, Path)), responses((status = 204, description = "It is gone.")))]
 async fn delete(
     State(service): State<Shared>,

@@ -123,7 +123,7 @@ impl FileSource {
     }
 
     pub fn locate_for(self: &Arc<Self>, facts: &Facts) -> Result<Location, CallError> {
-        self.locate(&facts.caller.space, facts.thread_id.as_deref()).ok_or_else(|| {
+        self.locate(&facts.caller.space, facts.home_thread()).ok_or_else(|| {
             ErrorCode::Denied.error("This tool works in a thread's folder, and this call has no thread.")
         })
     }

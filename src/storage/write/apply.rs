@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{BatchChange, BatchWrite, ThreadWrite, Write};
+use super::{BatchChange, BatchWrite, Steps, ThreadWrite, Write};
 use crate::model::Key;
 use crate::storage::Result;
 use crate::storage::database::{Connection, Transaction};
@@ -14,6 +14,15 @@ pub async fn all_or_none(mut transaction: Transaction, writes: &[&Write]) -> Res
     let mut stale = write_threads(connection, writes).await?;
     if stale.is_empty() {
         stale = write_batches(connection, writes).await?;
+    }
+    if stale.is_empty() {
+        for (index, write) in writes.iter().enumerate() {
+            for also in &write.also {
+                if !also.apply(connection).await? {
+                    stale.push(index);
+                }
+            }
+        }
     }
     if stale.is_empty() {
         let threads: Vec<_> = writes.iter().filter_map(|write| write.thread.as_ref()).collect();
@@ -77,7 +86,7 @@ async fn write_threads(connection: &mut Connection, writes: &[&Write]) -> Result
 
 async fn write_batches(connection: &mut Connection, writes: &[&Write]) -> Result<Vec<usize>> {
     let mut batches: Vec<_> = (writes.iter().enumerate())
-        .filter_map(|(index, write)| Some((index, write.fence.0, write.batch.as_ref()?)))
+        .flat_map(|(index, write)| write.batches().map(move |batch| (index, write.fence.0, batch)))
         .collect();
     batches.sort_by_key(|(_, _, batch)| &batch.id);
 
@@ -86,20 +95,25 @@ async fn write_batches(connection: &mut Connection, writes: &[&Write]) -> Result
         let id = id.as_str();
         let fenced = match change {
             BatchChange::Insert(new) => {
+                steps.extend(step_rows(id, &new.steps));
                 inserts.push((index, id, fence, new));
                 continue;
             }
-            BatchChange::Step { position, payload } => {
-                steps.push([id.into(), (*position).into(), payload.into()]);
+            BatchChange::Delete { expected } => {
+                finished.push(id);
+                Sql::new("delete from toolyard_batches where id = $1 and fence = $2")
+                    .bind(id)
+                    .bind(expected.0)
+            }
+            BatchChange::Steps { expected, steps: changed } => {
+                steps.extend(step_rows(id, changed));
                 // The lock keeps a takeover from reading the steps before this one is among them.
                 Sql::new("update toolyard_batches set fence = fence where id = $1 and fence = $2")
                     .bind(id)
-                    .bind(fence)
+                    .bind(expected.0)
             }
             BatchChange::Update { expected, status, due_in, plan, answer, steps: changed } => {
-                steps.extend(
-                    changed.iter().map(|(position, payload)| [id.into(), (*position).into(), payload.into()]),
-                );
+                steps.extend(step_rows(id, changed));
                 finished.extend(status.is_finished().then_some(id));
                 Sql::new(
                     "update toolyard_batches set fence = $3, status = $4, due_at = {now} + $5, answer = $6,
@@ -157,6 +171,10 @@ async fn write_batches(connection: &mut Connection, writes: &[&Write]) -> Result
         stale.extend(inserts.iter().filter(|(_, id, ..)| !written.contains(*id)).map(|(index, ..)| *index));
     }
     Ok(stale)
+}
+
+fn step_rows<'a>(batch: &'a str, steps: &'a Steps) -> impl Iterator<Item = [Param<'a>; 3]> {
+    steps.iter().map(move |(position, payload)| [batch.into(), (*position).into(), payload.into()])
 }
 
 async fn write_transcripts(connection: &mut Connection, threads: &[&ThreadWrite]) -> Result<()> {

@@ -2,11 +2,14 @@
 //!
 //! Writes that arrive together share a transaction, and so its round trips and its fsync.
 
+mod also;
 mod apply;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
+
+pub use also::Also;
 
 use super::database::Database;
 use super::queue::{Group, Queue};
@@ -65,7 +68,39 @@ pub struct Write {
     pub fence: Fence,
     pub thread: Option<ThreadWrite>,
     pub batch: Option<BatchWrite>,
+    pub also: Vec<Also>,
 }
+
+impl Write {
+    /// One that changes nothing yet.
+    pub fn new() -> Self {
+        Self { fence: Fence::fresh(), thread: None, batch: None, also: Vec::new() }
+    }
+
+    pub fn of_thread(thread: ThreadWrite) -> Self {
+        Self { thread: Some(thread), ..Self::new() }
+    }
+
+    pub fn of_batch(batch: BatchWrite) -> Self {
+        Self { batch: Some(batch), ..Self::new() }
+    }
+
+    pub fn and(mut self, more: impl IntoIterator<Item = Also>) -> Self {
+        self.also.extend(more);
+        self
+    }
+
+    fn batches(&self) -> impl Iterator<Item = &BatchWrite> {
+        let others = self
+            .also
+            .iter()
+            .filter_map(|also| if let Also::Batch(batch) = also { Some(batch) } else { None });
+        self.batch.iter().chain(others)
+    }
+}
+
+/// Rows of a batch's progress, each with its position.
+pub type Steps = Vec<(u64, Vec<u8>)>;
 
 pub struct ThreadWrite {
     pub key: Key,
@@ -99,12 +134,15 @@ pub enum BatchChange {
         /// `None` leaves the plan as it is. That of a finished batch is erased.
         plan: Option<Vec<u8>>,
         answer: Vec<u8>,
-        steps: Vec<(usize, Vec<u8>)>,
+        steps: Steps,
     },
     /// Notes how far one call has come. The fence stays, as siblings write theirs at the same time.
-    Step {
-        position: usize,
-        payload: Vec<u8>,
+    Steps {
+        expected: Fence,
+        steps: Steps,
+    },
+    Delete {
+        expected: Fence,
     },
 }
 
@@ -117,6 +155,7 @@ pub struct NewBatch {
     pub due_in: Duration,
     pub plan: Option<Vec<u8>>,
     pub answer: Vec<u8>,
+    pub steps: Steps,
 }
 
 pub(super) enum Verdict {
@@ -163,14 +202,18 @@ impl Storage {
     /// Applies a write durably.
     pub async fn write(&self, write: Write) -> Result<Fenced> {
         let write = Arc::new(write);
-        match self.writer.ask(Arc::clone(&write)).await? {
+        let written = match self.writer.ask(Arc::clone(&write)).await? {
             Verdict::Applied => Ok(Fenced::Applied(())),
             Verdict::Stale => Ok(Fenced::Stale),
             Verdict::TryAlone { in_doubt } => Box::pin(self.write_alone(&write, in_doubt))
                 .await
                 .map(Fenced::applied_if)
                 .inspect_err(|_| self.readiness.note_failed_write()),
+        };
+        if write.also.iter().any(|also| matches!(also, Also::Errand(_))) {
+            self.nudge();
         }
+        written
     }
 
     /// Repeating is safe: had an earlier attempt landed, its own new fence would stop this one.
@@ -196,6 +239,11 @@ impl Storage {
 
     async fn has_landed(&self, write: &Write) -> Result<bool> {
         match (&write.batch, &write.thread) {
+            (Some(BatchWrite { id, change: BatchChange::Delete { .. } }), _) => {
+                Ok(self.batch(id).await?.is_none())
+            }
+            // These keep their fence, so they are stale only if it has passed to someone else.
+            (Some(BatchWrite { change: BatchChange::Steps { .. }, .. }), _) => Ok(false),
             (Some(batch), _) => Ok(self.batch(&batch.id).await?.is_some_and(|row| row.fence == write.fence)),
             (None, Some(thread))
                 if self.thread(&thread.key).await?.is_some_and(|row| row.fence == write.fence) =>

@@ -2,11 +2,13 @@
 
 mod files;
 mod functions;
+mod jobs;
 mod mcp;
 mod memory;
 mod openapi;
 mod shell;
 mod sql;
+mod subagents;
 mod todos;
 mod web;
 
@@ -41,6 +43,8 @@ pub enum ToolkitSettings {
     Web(web::WebToolkit),
     Memory(memory::MemoryToolkit),
     Todos(todos::TodosToolkit),
+    Jobs(jobs::JobsToolkit),
+    Subagents(subagents::SubagentsToolkit),
     Openapi(openapi::OpenApiToolkit),
     Mcp(mcp::McpToolkit),
     Python(functions::ModuleToolkit),
@@ -144,6 +148,8 @@ impl ToolkitSettings {
             "web",
             "memory",
             "todos",
+            "jobs",
+            "subagents",
             "openapi",
             "mcp",
             "python",
@@ -158,6 +164,8 @@ impl ToolkitSettings {
             "web" => Self::Web(at.read(keys)?.value),
             "memory" => Self::Memory(at.read(keys)?.value),
             "todos" => Self::Todos(at.read(keys)?.value),
+            "jobs" => Self::Jobs(at.read(keys)?.value),
+            "subagents" => Self::Subagents(at.read(keys)?.value),
             "openapi" => Self::Openapi(at.read(keys)?.value),
             "mcp" => Self::Mcp(at.read(keys)?.value),
             "python" => Self::Python(at.read(keys)?.value),
@@ -175,6 +183,8 @@ impl ToolkitSettings {
             Self::Web(toolkit) => toolkit.build(at).map(Kit::from),
             Self::Memory(toolkit) => Ok(toolkit.build().into()),
             Self::Todos(toolkit) => Ok(toolkit.build().into()),
+            Self::Jobs(toolkit) => Ok(toolkit.build(at).into()),
+            Self::Subagents(toolkit) => toolkit.build(resources, at).map(Kit::from),
             Self::Openapi(toolkit) => toolkit.build(resources, patience, at).await,
             Self::Mcp(toolkit) => toolkit.build(resources, patience, at).await,
             Self::Python(toolkit) => toolkit.build(Language::Python, resources, wanted, at).await,

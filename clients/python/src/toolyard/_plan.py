@@ -7,11 +7,22 @@ follows the driver, so `Toolyard.execute` gives a batch and `AsyncToolyard.execu
 from __future__ import annotations
 
 import asyncio
+import contextvars
 import functools
 import inspect
 import sys
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Generator, Iterator
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Coroutine,
+    Generator,
+    Iterator,
+    Sequence,
+)
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
@@ -44,6 +55,20 @@ class Invoke:
     """Gives what the caller's own function returns. The async driver awaits that if it can be awaited."""
 
     function: Callable[[], Any]
+    catches: bool = False
+    """An exception is then given as a `Raised`."""
+
+
+@dataclass
+class Raised:
+    error: Exception
+
+
+@dataclass
+class Together:
+    """Runs plans at the same time, and gives their results once all have ended."""
+
+    plans: Sequence[Plan[Any]]
 
 
 @dataclass
@@ -58,7 +83,7 @@ class _Done:
     value: Any
 
 
-Step = Send | Read | Sleep | Invoke
+Step = Send | Read | Sleep | Invoke | Together
 Plan = Generator[Step, Any, T]
 Feed = Generator[Step | Emit[T], Any, None]
 _AnyPlan = Generator[Step | Emit[Any], Any, Any]
@@ -85,6 +110,29 @@ def handled(plan: Feed[T], handle: Callable[[T], object]) -> Plan[None]:
             outcome = error
 
 
+def _invoked(step: Invoke) -> object:
+    try:
+        return step.function()
+    except Exception as error:
+        if not step.catches:
+            raise
+        return Raised(error)
+
+
+async def _awaited(step: Invoke) -> object:
+    value = _invoked(step)
+    return await _caught(value, step.catches) if inspect.isawaitable(value) else value
+
+
+async def _caught(work: Awaitable[Any], catches: bool = True) -> object:
+    try:
+        return await work
+    except Exception as error:
+        if not catches:
+            raise
+        return Raised(error)
+
+
 def _unless_awaitable(value: object) -> object:
     if inspect.iscoroutine(value):
         value.close()
@@ -102,6 +150,11 @@ class Blocking:
         [value] = self.iterate(_returning(plan))
         return value
 
+    def _run_together(self, plans: Sequence[Plan[Any]]) -> list[Any]:
+        with ThreadPoolExecutor(len(plans), "toolyard-subagent") as threads:
+            others = [threads.submit(contextvars.copy_context().run, self.run, plan) for plan in plans[1:]]
+            return [self.run(plans[0]), *(other.result() for other in others)]
+
     def iterate(self, plan: Feed[T]) -> Generator[T, None, None]:
         response: httpx.Response | None = None
         chunks: Iterator[bytes] = iter(())
@@ -111,7 +164,10 @@ class Blocking:
                 outcome = None
                 # Outside the `try`, since its errors are not those of our own requests.
                 if isinstance(step, Invoke):
-                    outcome = _unless_awaitable(step.function())
+                    outcome = _unless_awaitable(_invoked(step))
+                    continue
+                if isinstance(step, Together):
+                    outcome = self._run_together(step.plans)
                     continue
                 try:
                     match step:
@@ -144,6 +200,20 @@ class Async:
         [value] = [value async for value in self.iterate(_returning(plan))]
         return value
 
+    async def _run_together(self, plans: Sequence[Plan[Any]]) -> list[Any]:
+        results: list[Any] = [None] * len(plans)
+
+        async def run(at: int) -> None:
+            results[at] = await _caught(self.run(plans[at]))
+
+        async with anyio.create_task_group() as tasks:
+            for at in range(len(plans)):
+                tasks.start_soon(run, at)
+        for result in results:
+            if isinstance(result, Raised):
+                raise result.error
+        return results
+
     async def iterate(self, plan: Feed[T]) -> AsyncGenerator[T, None]:
         response: httpx.Response | None = None
         chunks: AsyncIterator[bytes] | None = None
@@ -152,8 +222,10 @@ class Async:
             while not isinstance(step := _advance(plan, outcome), _Done):
                 outcome = None
                 if isinstance(step, Invoke):
-                    outcome = step.function()
-                    outcome = await outcome if inspect.isawaitable(outcome) else outcome
+                    outcome = await _awaited(step)
+                    continue
+                if isinstance(step, Together):
+                    outcome = await self._run_together(step.plans)
                     continue
                 try:
                     match step:

@@ -7,6 +7,8 @@ import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
+from typing_extensions import Unpack
+
 try:
     from agents import FunctionTool, RunContextWrapper, ToolOutputImage, ToolOutputText
     from agents import Tool as AgentTool
@@ -18,7 +20,7 @@ except ImportError as missing:
 
 from ._bridge import Answer, Bridge, Call, Client, Recent, Turn, digest, resolve
 from ._json import id_text
-from .types import Id, Tool
+from .types import Id, Tool, Waiting
 
 __all__ = ["tools"]
 
@@ -100,6 +102,7 @@ def tools(
     context: Mapping[str, Any] | Callable[[Run], Mapping[str, Any]] | None = None,
     secret_context: Collection[str] = (),
     toolset: str | None = None,
+    **waiting: Unpack[Waiting],
 ) -> list[AgentTool]:
     """A call that needs approval is one of the result's `interruptions`.
 
@@ -108,8 +111,9 @@ def tools(
         thread: Where state is kept. Give one to go on with a run in another process.
         context: Trusted data for the tools. This and `thread` may be functions of the run's context.
         secret_context: The server's `auth.secret_context` keys, which are sent again with a decision.
+        waiting: Ways to end the waits that arise while a call runs. Any other is left to someone else.
     """
-    bridge = Bridge(yard, toolset, secret_context)
+    bridge = Bridge(yard, toolset, secret_context, waiting)
 
     def key_of(question: str, id: str, args: Any, trusted: object) -> _Key:
         # Some providers number their calls, and then it takes more to tell two apart.

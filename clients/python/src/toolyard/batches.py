@@ -1,4 +1,4 @@
-"""The ledger of batches, and decisions on the calls that wait for a person."""
+"""The ledger of batches, and replies to the calls that wait."""
 
 import math
 import time
@@ -8,7 +8,15 @@ from typing import Any
 from ._http import Request, Resource, path
 from ._json import given
 from ._plan import Driver, Feed, Plan, Sleep, feed, operation
-from .types import Batch, BatchStatus, Decision, Id
+from .types import Answer, Batch, BatchStatus, Decision, Id
+
+# Less than most proxies let a request stay silent.
+_LONGEST_POLL = 25.0
+_SHORTEST_POLL = 0.05
+
+
+def _waits_of(batch: Batch) -> str:
+    return ",".join(pending["id"] for pending in batch.get("pending", []))
 
 
 class Batches(Resource[Driver]):
@@ -23,20 +31,34 @@ class Batches(Resource[Driver]):
 
     @operation
     def wait(self, id: str, *, timeout: float = math.inf, through_approvals: bool = False) -> Plan[Batch]:
-        """Polls until the batch has ended or, unless `through_approvals`, needs a decision."""
+        """Until the batch has ended or, unless `through_approvals`, waits for something."""
         return self._wait(id, timeout, through_approvals)
 
     def _wait(self, id: str, timeout: float = math.inf, through_approvals: bool = False) -> Plan[Batch]:
-        deadline, pause = time.monotonic() + timeout, 0.05
+        deadline = time.monotonic() + timeout
         unfinished = ("running", "waiting") if through_approvals else ("running",)
-        while True:
-            batch: Batch = yield from self._json(Request("GET", path("batches", id)))
-            if batch["status"] not in unfinished:
-                return batch
+        batch: Batch = yield from self._json(Request("GET", path("batches", id)))
+        while batch["status"] in unfinished:
             if (left := deadline - time.monotonic()) <= 0:
                 raise TimeoutError(f"The batch {id} is still {batch['status']} after {timeout} s.")
-            yield Sleep(min(pause, left))
-            pause = min(pause * 1.5, 2.0)
+            batch = yield from self._news(batch, left)
+        return batch
+
+    def _news(self, seen: Batch, patience: float | None = None) -> Plan[Batch]:
+        """The batch, once it has ended or waits for something else than it did, or `patience` has run out."""
+        deadline = time.monotonic() + (math.inf if patience is None else patience)
+        longest = min(_LONGEST_POLL, (self._settings.timeout.read or math.inf) / 2)
+        while True:
+            wait = max(0.0, min(longest, deadline - time.monotonic()))
+            query = {"wait": f"{int(wait * 1000)}ms", "pending": _waits_of(seen)}
+            # A running batch may come to wait for just what it still has pending.
+            if seen["status"] == "running":
+                query["pending"] = ""
+            batch: Batch = yield from self._json(Request("GET", path("batches", seen["id"]), query))
+            is_same = (batch["status"], _waits_of(batch)) == (seen["status"], _waits_of(seen))
+            if not is_same or time.monotonic() >= deadline:
+                return batch
+            yield Sleep(_SHORTEST_POLL)
 
     @operation
     def decide(
@@ -51,6 +73,17 @@ class Batches(Resource[Driver]):
         # The first decision on a call stands, so a repeat changes nothing.
         body = given(decisions=decisions, context=context)
         return self._json(Request("POST", path("batches", id, "decisions"), json=body))
+
+    @operation
+    def answer(
+        self, id: str, answers: Sequence[Answer], *, context: Mapping[str, Any] | None = None
+    ) -> Plan[Batch]:
+        """Gives the results of client tools, and the answers to questions. The first for each stands."""
+        return self._answer(id, answers, context)
+
+    def _answer(self, id: str, answers: Sequence[Answer], context: Mapping[str, Any] | None) -> Plan[Batch]:
+        body = given(answers=answers, context=context)
+        return self._json(Request("POST", path("batches", id, "answers"), json=body))
 
     @operation
     def cancel(self, id: str) -> Plan[Batch]:

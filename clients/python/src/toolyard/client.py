@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import httpx
 from typing_extensions import Self, Unpack
 
+from ._attending import execute
 from ._http import Request, Settings, path
 from ._json import given
 from ._plan import Async, Blocking, Driver, Feed, Plan, awaited, feed, operation
@@ -14,7 +15,7 @@ from .batches import Batches
 from .store import Store
 from .threads import Thread
 from .tools import Tools
-from .types import Batch, Event, Id, StatelessOptions, ThreadState
+from .types import Batch, Event, ExecuteOptions, Id, StatelessOptions, ThreadState
 
 DEFAULT_URL = "http://127.0.0.1:8080"
 # A little longer than the server's own `limits.batch_timeout`, so that its answer comes first.
@@ -49,9 +50,9 @@ class _Client(Runner[Driver]):
         return self._settings.url
 
     @operation
-    def execute(self, message: object = None, **options: Unpack[StatelessOptions]) -> Plan[Batch]:
+    def execute(self, message: object = None, **options: Unpack[ExecuteOptions]) -> Plan[Batch]:
         """Runs the calls of a model's message or whole response, given as an SDK's object or a dict."""
-        return self._execute(batch_request(path("execute"), message, options))
+        return execute(self, path("execute"), message, options)
 
     @feed
     def stream(self, message: object = None, **options: Unpack[StatelessOptions]) -> Feed[Event]:

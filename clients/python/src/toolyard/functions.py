@@ -21,6 +21,9 @@ class ToolOptions(TypedDict, total=False):
     description: str
     effect: Literal["read", "idempotent", "write"]
     approval: bool | Mapping[str, Any]
+    durable: bool
+    expires: Duration
+    background: bool | Mapping[str, Any]
     once: Mapping[str, Any]
     require: Sequence[Mapping[str, str]]
     inject: Mapping[str, Any]

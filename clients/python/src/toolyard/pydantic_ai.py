@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from pydantic_core import SchemaValidator, core_schema
+from typing_extensions import Unpack
 
 try:
     from pydantic_ai import ApprovalRequired, BinaryContent, RunContext, ToolDefinition, ToolReturn
@@ -25,7 +26,7 @@ except ImportError as missing:
 
 from ._bridge import Answer, Bridge, Call, Client, Turn, digest, resolve
 from ._json import id_text
-from .types import Id
+from .types import Id, Waiting
 
 __all__ = ["ToolyardToolset"]
 
@@ -85,6 +86,7 @@ class ToolyardToolset(AbstractToolset[Any]):
         thread: Where state is kept: by default, the run's `conversation_id`.
         context: Trusted data for the tools. This and `thread` may be functions of the `RunContext`.
         secret_context: The server's `auth.secret_context` keys, which are sent again with a decision.
+        waiting: Ways to end the waits that arise while a call runs. Any other is left to someone else.
     """
 
     def __init__(
@@ -96,8 +98,9 @@ class ToolyardToolset(AbstractToolset[Any]):
         secret_context: Collection[str] = (),
         toolset: str | None = None,
         id: str | None = None,
+        **waiting: Unpack[Waiting],
     ) -> None:
-        self._bridge = Bridge(yard, toolset, secret_context)
+        self._bridge = Bridge(yard, toolset, secret_context, waiting)
         self._thread, self._context, self._id = thread, context, id
 
     @property

@@ -1,13 +1,14 @@
 """What a running function knows of its call, and may ask of the server."""
 
 import asyncio
+import dataclasses
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
 
-from ._json import given, id_text
-from .functions import ToolError
+from ._json import encode, given, id_text
+from .functions import Duration, ToolError
 from .store import segments
 from .types import Id
 
@@ -22,6 +23,10 @@ class RequestFailed(ToolError):
         failed = cls(error["message"], type=error["type"], retryable=error["retryable"])
         failed.code = error["code"]
         return failed
+
+
+class Stopped(BaseException):
+    """Ends a durable function that has stopped to wait. It will start again from its top."""
 
 
 def _is_on_a_loop() -> bool:
@@ -39,7 +44,10 @@ def _settled(future: "Future[Any]") -> Any:
 class Requests:
     """One call's questions to the server, until they are answered."""
 
-    def __init__(self, send: Send, replies_need_loop: bool) -> None:
+    def __init__(self, send: Send, replies_need_loop: bool, is_durable: bool = False) -> None:
+        self.is_durable = is_durable
+        self._made: list[tuple[bytes, Future[Any]]] = []
+        self._to_repeat: list[tuple[bytes, Future[Any]]] = []
         self.send, self._replies_need_loop = send, replies_need_loop
         self._numbers = itertools.count(1)
         self._open: dict[int, tuple[Future[Any], Callable[[Any], Any]]] = {}
@@ -48,6 +56,23 @@ class Requests:
     def start(
         self, request: Mapping[str, Any], pick: Callable[[Any], Any] = lambda value: value
     ) -> "Future[Any]":
+        if not self.is_durable:
+            return self._send(request, pick)
+        try:
+            text = encode(request)
+        except TypeError:
+            return self._send(request, pick)
+        earlier = next((at for at, made in enumerate(self._to_repeat) if made[0] == text), None)
+        self._made.append(
+            (text, self._send(request, pick)) if earlier is None else self._to_repeat.pop(earlier)
+        )
+        return self._made[-1][1]
+
+    def rewind(self) -> None:
+        """For code that starts again within one run: what it has asked before gets the same reply."""
+        self._to_repeat, self._made = self._made, []
+
+    def _send(self, request: Mapping[str, Any], pick: Callable[[Any], Any]) -> "Future[Any]":
         future: Future[Any] = Future()
         future.set_running_or_notify_cancel()
         number = next(self._numbers)
@@ -82,7 +107,11 @@ class Requests:
             "retryable": False,
         }
         for number in list(self._open):
-            self.answer({"number": number, "error": error})
+            if not self.is_durable:
+                self.answer({"number": number, "error": error})
+            elif waiting := self._open.pop(number, None):
+                # No `except ToolError` must take this for a refusal, and go on.
+                waiting[0].set_exception(Stopped())
 
 
 class RuntimeStore:
@@ -120,6 +149,22 @@ class RuntimeStore:
         return self._ask("search", namespace, **given(query=query, filter=filter, limit=limit))
 
 
+@dataclasses.dataclass
+class Callback:
+    url: str
+    """A secret. Give it to the outside job, which posts JSON to it."""
+    _id: str
+    _requests: Requests
+
+    def result(self) -> Any:
+        """What was posted."""
+        return _settled(self._requests.start({"wait": {"posted": self._id}}))
+
+
+def _period(duration: Duration | None) -> Duration | None:
+    return duration * 1000 if isinstance(duration, int | float) else duration
+
+
 class Runtime:
     """A parameter of this type is in no schema. In an `async` function, await its methods."""
 
@@ -142,6 +187,30 @@ class Runtime:
     def call(self, name: str, args: Mapping[str, Any] | None = None, /, **more: Any) -> Any:
         """The raw result of a tool that this one `uses`. A failure raises `ToolError`."""
         return _settled(self._requests.start({"call": {"name": name, "args": {**(args or {}), **more}}}))
+
+    def ask(
+        self,
+        message: str | Mapping[str, Any],
+        schema: Mapping[str, Any] | None = None,
+        *,
+        key: str | None = None,
+        expires: Duration | None = None,
+    ) -> Any:
+        """A person's answer, which fits `schema`. The tool must be `durable`."""
+        asked = message if isinstance(message, Mapping) else {"message": message}
+        question = {**asked, **given(schema=schema, key=key, expires=_period(expires))}
+        return _settled(self._requests.start({"wait": {"ask": question}}))
+
+    def callback(self, *, expires: Duration | None = None) -> Any:
+        """A `Callback`, for an outside job. The tool must be `durable`."""
+        request = {"wait": {"callback": given(expires=_period(expires))}}
+        return _settled(
+            self._requests.start(request, lambda made: Callback(made["url"], made["id"], self._requests))
+        )
+
+    def sleep(self, seconds: float) -> Any:
+        """In a `durable` tool, a long one holds nothing and outlasts a restart."""
+        return _settled(self._requests.start({"wait": {"sleep": seconds * 1000}}))
 
     def emit(self, progress: Any) -> Any:
         """Reports progress to a caller that streams. It need not be awaited."""

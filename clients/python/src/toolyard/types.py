@@ -1,7 +1,7 @@
 """The API's JSON, typed. Answers are plain dicts, so fields that a newer server adds come through."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, Protocol
 from uuid import UUID
 
@@ -61,19 +61,39 @@ class CallResult(TypedDict):
     files: NotRequired[list[FileRef]]
     repairs: NotRequired[list[str]]
     error: NotRequired[CallError]
+    job: NotRequired[str]
+    progress: NotRequired[Any]
 
 
 class CallAnswer(CallResult):
     content: Content
 
 
+PendingKind = Literal["approval", "client", "input", "callback", "timer", "subagent"]
+
+
 class PendingCall(TypedDict):
+    id: str
+    kind: PendingKind
     tool_call_id: str
     name: str
     status: Literal["pending"]
     index: int
     args: dict[str, Any]
     expires_at: str
+    summary: NotRequired[str]
+    message: NotRequired[str]
+    key: NotRequired[str]
+    schema: NotRequired[Any]
+    thread: NotRequired[str]
+    agent: NotRequired[str]
+
+
+class Ignored(TypedDict):
+    id: NotRequired[str]
+    tool_call_id: NotRequired[str]
+    index: NotRequired[int]
+    reason: str
 
 
 class ThreadVersion(TypedDict):
@@ -88,9 +108,10 @@ class Batch(TypedDict):
     messages: list[Message]
     calls: list[CallResult]
     pending: NotRequired[list[PendingCall]]
+    ignored: NotRequired[list[Ignored]]
     changed: NotRequired[dict[str, Any]]
     goto: list[str]
-    next: NotRequired[Literal["model", "end", "approval"]]
+    next: NotRequired[Literal["model", "end", "approval", "pending"]]
     agent: NotRequired[str]
     thread: NotRequired[ThreadVersion]
     created_at: str
@@ -126,10 +147,17 @@ Event = Started | Progress | Result | Done
 
 class Decision(TypedDict):
     type: Literal["approve", "edit", "reject", "respond"]
+    id: NotRequired[str]
     tool_call_id: NotRequired[str]
     index: NotRequired[int]
     args: NotRequired[Mapping[str, Any]]
     message: NotRequired[str]
+
+
+class Answer(TypedDict):
+    id: str
+    result: NotRequired[Any]
+    error: NotRequired[str]
 
 
 class Tool(TypedDict):
@@ -144,10 +172,18 @@ class Tool(TypedDict):
     metadata: NotRequired[dict[str, Any]]
 
 
+class Task(TypedDict):
+    batch_id: str
+    tool_call_id: str
+
+
 class ThreadState(ThreadVersion):
     state: dict[str, Any]
     agent: NotRequired[str | None]
     open_batch: NotRequired[str]
+    last_batch: NotRequired[str]
+    parent: NotRequired[str]
+    task: NotRequired[Task]
     created_at: str
     updated_at: str
 
@@ -237,3 +273,36 @@ class StatelessOptions(BatchOptions, total=False):
 
 class ThreadOptions(BatchOptions, Preconditions, total=False):
     pass
+
+
+Model = Callable[[dict[str, Any]], object]
+"""Takes the `request` of `prompt`, and gives the provider's response."""
+
+
+class Answering(TypedDict, total=False):
+    """How this program itself ends the waits of a batch."""
+
+    client_tools: Mapping[str, Callable[..., Any]]
+    """By name, the functions of the tools that have `client: true`. Each gets its arguments by name."""
+    ask: Callable[[PendingCall], Any]
+    """Is given each `approval` and `input`. It gives a boolean or a decision, or the answer."""
+    secret_context: Collection[str]
+    """The server's `auth.secret_context` keys, which are sent again with each reply."""
+
+
+class ExecuteOptions(StatelessOptions, Answering, total=False):
+    pass
+
+
+class ThreadExecuteOptions(ThreadOptions, Answering, total=False):
+    pass
+
+
+class Waiting(TypedDict, total=False):
+    """How an adapter ends the waits that arise while its calls run."""
+
+    client_tools: Mapping[str, Callable[..., Any]]
+    ask: Callable[[PendingCall], Any]
+    subagent_model: Model
+    """Runs the subagents, as `thread.run` would."""
+    subagent_format: Format

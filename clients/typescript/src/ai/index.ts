@@ -5,19 +5,22 @@ import { ConnectionFailed } from "../errors.js";
 import type { Block } from "../functions/declare.js";
 import { sleep } from "../http.js";
 import type { Toolyard } from "../index.js";
-import type { Tool } from "../types.js";
+import { Recent } from "../recent.js";
+import { Thread } from "../thread.js";
+import type { Answering, Format, Model, Tool } from "../types.js";
 import { type Place, placeOf } from "./history.js";
-import { Recent } from "./recent.js";
 import { type Call, digest, type Message, ThreadRecord, type Turn } from "./record.js";
 
-export interface AdapterOptions {
+/** A wait that arises while a call runs, and that these give no way to end, is left to someone else. */
+export interface AdapterOptions extends Answering {
   /** Where state is kept. Give one to go on with a conversation in another process. */
   thread?: string;
   /** Trusted data for the tools. */
   context?: Record<string, unknown>;
-  /** The server's `auth.secret_context` keys, which are sent again with a decision. */
-  secretContext?: string[];
   toolset?: string;
+  /** Runs the subagents, as `thread.run` would. */
+  subagentModel?: Model;
+  subagentFormat?: Format;
 }
 
 interface Execution {
@@ -90,8 +93,7 @@ function forModel(output: string | Block[], thread?: string) {
 
 /** A call that needs approval becomes a `tool-approval-request`. */
 export async function tools(yard: Toolyard, options: AdapterOptions = {}): Promise<ToolSet> {
-  const { context = {}, secretContext = [], toolset } = options;
-  const secrets = Object.fromEntries(Object.entries(context).filter(([key]) => secretContext.includes(key)));
+  const { context = {}, toolset, subagentModel, subagentFormat: format } = options;
   const [memory, gatherings] = [memories.get(yard) ?? new Memory(), new Map<string, Gathering>()];
   memories.set(yard, memory);
 
@@ -110,7 +112,8 @@ export async function tools(yard: Toolyard, options: AdapterOptions = {}): Promi
     await sleep(GATHERING_SECONDS);
     close();
     const [id, content] = [`user-${memory.nameOf(place.asked)}`, place.question || "(no text)"];
-    const turn: Turn = { question: { type: "human", id, content }, context, secrets, toolset };
+    const attendant = Thread.attendant(yard.thread(record.id), subagentModel, { ...options, format }, true);
+    const turn: Turn = { question: { type: "human", id, content }, context, toolset, attendant };
     return record.run(turn, await Promise.all(calls));
   }
 

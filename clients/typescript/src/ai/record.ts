@@ -5,11 +5,11 @@
  * were checked, so of two processes that race, one reads the other's results.
  */
 
+import { type Attendant, unlessFailed } from "../attending.js";
 import { APIError } from "../errors.js";
 import type { Block } from "../functions/declare.js";
 import { ifFound } from "../http.js";
 import type { Toolyard } from "../index.js";
-import { unlessFailed } from "../runner.js";
 import type { Batch, Decision } from "../types.js";
 
 export interface Call {
@@ -25,8 +25,8 @@ export interface Call {
 export interface Turn {
   question: { type: "human"; id: string; content: string };
   context: Record<string, unknown>;
-  secrets: Record<string, unknown>;
   toolset: string | undefined;
+  attendant: Attendant;
 }
 
 /** In LangChain's format, which has room for the marks. */
@@ -54,7 +54,15 @@ function isIn({ pending = [] }: Batch, { id, args }: Call): boolean {
   const given = Object.entries(args ?? {});
   const isSame = (shown: Record<string, unknown>) =>
     given.every(([key, value]) => JSON.stringify(shown[key]) === JSON.stringify(value));
-  return pending.some((each) => each.tool_call_id === id && isSame(each.args ?? {}));
+  return pending.some((each) => each.tool_call_id === id && isSame(each.args));
+}
+
+/** Those of the model's calls themselves, which the framework asks about before it runs them. */
+const ownApprovals = ({ pending = [], calls }: Batch) => pending.filter(({ index }) => calls[index]?.args);
+
+/** Whether an earlier attempt at this same turn sent it. */
+function isOfTurn(batch: Batch, calls: Call[]): boolean {
+  return batch.calls.some((sent) => calls.some(({ id, name }) => sent.tool_call_id === id && sent.name === name));
 }
 
 /** What this process knows of one thread. It reads the transcript only when that is not enough. */
@@ -97,13 +105,13 @@ export class ThreadRecord {
   }
 
   async #run(turn: Turn, calls: Call[]): Promise<Map<string, Message>> {
-    for (let races = 0; ; races++) {
+    for (let races = 0, movesOn = false; ; races++) {
       const isEnough = this.#version !== undefined && !calls.some(({ mark }) => this.#seen.has(mark));
       const results = isEnough ? new Map<string, Message>() : await this.#read();
       const fresh = calls.filter(({ mark }) => !results.has(mark));
       if (fresh.length === 0) return results;
       try {
-        const batch = unlessFailed(await this.#settle(await this.#send(turn, fresh), turn, calls));
+        const batch = unlessFailed(await this.#settle(await this.#send(turn, fresh, movesOn), turn, calls));
         fresh.forEach(({ mark }, at) => results.set(mark, batch.messages[at] as Message));
         for (const seen of [turn.question.id, ...results.keys()]) this.#seen.add(seen);
         this.#version = batch.thread?.version;
@@ -114,17 +122,14 @@ export class ThreadRecord {
         // An earlier attempt's batch, which may hold some of these calls.
         if (!earlier && error.code !== "version_mismatch") throw error;
         const batch = earlier ? await this.yard.batches.wait(earlier) : undefined;
-        if (batch)
-          await this.#settle(
-            batch,
-            turn,
-            calls.filter((call) => isIn(batch, call)),
-          );
+        movesOn = batch !== undefined && !isOfTurn(batch, calls);
+        const held = calls.filter((call) => batch && isIn(batch, call));
+        if (batch && !movesOn) await this.#settle(batch, turn, held).catch(unlessItOnlyFailed);
       }
     }
   }
 
-  async #send({ question, context, toolset }: Turn, calls: Call[]): Promise<Batch> {
+  async #send({ question, context, toolset }: Turn, calls: Call[], movesOn: boolean): Promise<Batch> {
     const [marks, expected_version] = [calls.map(({ mark }) => mark), this.#version];
     this.#version = undefined;
     const tool_calls = calls.map(({ id, name, args }) => ({ id, name, args }));
@@ -132,19 +137,26 @@ export class ThreadRecord {
     // The server counts turns, and routes, by the user's messages.
     const messages = this.#seen.has(question.id) ? [message] : [question, message];
     const idempotencyKey = await digest([...marks].sort(), expected_version);
-    const request = { messages, format: "langchain" as const, context, toolset, expected_version };
+    const on_pending = movesOn ? ("reject" as const) : undefined;
+    const request = { messages, format: "langchain" as const, context, toolset, expected_version, on_pending };
     return this.yard.thread(this.id).execute(request, { idempotencyKey });
   }
 
-  /** The framework has already asked the person. */
-  async #settle(batch: Batch, { secrets }: Turn, calls: Call[]): Promise<Batch> {
-    while (batch.status === "waiting") {
-      const decisions = (batch.pending ?? []).map(({ index, tool_call_id, name }): Decision => {
+  async #settle(batch: Batch, { attendant }: Turn, calls: Call[]): Promise<Batch> {
+    while (batch.status === "waiting" || batch.status === "running") {
+      // The framework has already asked the person about these.
+      const decisions = ownApprovals(batch).map(({ id, tool_call_id, name }): Decision => {
         const isApproved = calls.some((call) => call.isApproved && call.id === tool_call_id && call.name === name);
-        return isApproved ? { index, type: "approve" } : { index, type: "reject", message: UNASKED };
+        return isApproved ? { id, type: "approve" } : { id, type: "reject", message: UNASKED };
       });
-      batch = await this.yard.batches.decide(batch.id, { decisions, context: secrets });
+      batch = await (decisions.length > 0
+        ? this.yard.batches.decide(batch.id, { decisions, context: attendant.secrets })
+        : attendant.attend(batch, (now) => ownApprovals(now).length > 0));
     }
-    return batch.status === "running" ? this.yard.batches.wait(batch.id) : batch;
+    return batch;
   }
+}
+
+function unlessItOnlyFailed(error: unknown): void {
+  if (!(error instanceof APIError && error.code === "tool_failed")) throw error;
 }

@@ -14,6 +14,8 @@ export interface Adopted {
   body: Body;
   /** Its entry in the answer to `describe`. */
   described: object;
+  /** Changes with its code, so that a durable call does not go on in other code than it began in. */
+  version: string;
 }
 
 export const isTool = (thing: unknown) => kindOf(thing) === "tool" || isAiTool(thing);
@@ -45,6 +47,7 @@ export async function adopt(thing: unknown, key?: string): Promise<Adopted> {
   return {
     name,
     body: async (args, rt) => lastOf(await run.call(declared, await reader.parse(args), rt), rt),
+    version: String(isAiTool(thing) ? (thing as { execute: unknown }).execute : run),
     described: { name, description, input_schema: reader.schema, options, reads_state },
   };
 }

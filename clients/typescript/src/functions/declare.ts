@@ -20,7 +20,10 @@ export type Args<Input> = Input extends StandardSchema<infer Output> ? Output : 
 /** A tool's options, as in the config. */
 export interface ToolOptions {
   effect?: "read" | "idempotent" | "write";
-  approval?: boolean | { when?: string; expires?: string | number };
+  approval?: boolean | { when?: string; summary?: string; expires?: string | number };
+  durable?: boolean;
+  expires?: string | number;
+  background?: boolean | { after: string | number };
   once?: { key: string; for?: string | number };
   require?: { that: string; else: string }[];
   inject?: Record<string, unknown>;
@@ -67,6 +70,15 @@ export interface RuntimeStore {
   search(namespace: string[], options?: { query?: string; filter?: object; limit?: number }): Promise<Item[]>;
 }
 
+export interface Question {
+  message: string;
+  schema?: JsonSchema;
+  /** Your name for it. */
+  key?: string;
+  /** A duration, or milliseconds. */
+  expires?: string | number;
+}
+
 export interface Runtime {
   /** The public channels, as they were before the batch. To change one, return a `Result`. */
   readonly state: Readonly<Record<string, unknown>>;
@@ -80,6 +92,12 @@ export interface Runtime {
   messages(options?: { last?: number; format?: string }): Promise<unknown[]>;
   /** The raw result of a tool that this one `uses`. A failure throws a `ToolError`. */
   call<T = unknown>(name: string, args?: object): Promise<T>;
+  /** A person's answer, which fits `schema`. The tool must be `durable`. */
+  ask<T = unknown>(question: string | Question): Promise<T>;
+  /** A secret URL for an outside job, and what that posts to it. The tool must be `durable`. */
+  callback<T = unknown>(options?: { expires?: string | number }): Promise<{ url: string; result: Promise<T> }>;
+  /** In a `durable` tool, a long one holds nothing and outlasts a restart. */
+  sleep(milliseconds: number): Promise<void>;
   emit(progress: unknown): void;
   result(fields: ResultFields): Result;
 }

@@ -8,6 +8,7 @@ export interface Asked {
   context: Record<string, unknown>;
   state?: Record<string, unknown>;
   stub?: boolean;
+  durable?: boolean;
 }
 
 export interface Reply {

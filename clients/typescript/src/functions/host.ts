@@ -37,7 +37,20 @@ class Call {
   #requests = 0;
   #hasEnded = false;
 
-  constructor(readonly send: (frame: object) => void) {}
+  constructor(
+    readonly send: (frame: object) => void,
+    readonly isDurable: boolean,
+  ) {}
+
+  /** Ends only for a durable call that is cancelled, whose own promises are left as they are. */
+  get stopped(): Promise<object> {
+    return new Promise((resolve) => {
+      if (!this.isDurable) return;
+      this.#stop.signal.addEventListener("abort", () => {
+        resolve({ error: { code: "cancelled", message: "The call has ended." } });
+      });
+    });
+  }
 
   get isCancelled(): boolean {
     return this.#stop.signal.aborted;
@@ -60,11 +73,23 @@ class Call {
       },
       messages: (options = {}) => this.#ask({ messages: options }),
       call: (name, args = {}) => this.#ask({ call: { name, args } }),
+      ask: (question) => this.#ask({ wait: { ask: typeof question === "string" ? { message: question } : question } }),
+      callback: async <T>(options = {}) => {
+        const { url, id } = await this.#ask<{ url: string; id: string }>({ wait: { callback: options } });
+        return { url, result: this.#ask<T>({ wait: { posted: id } }) };
+      },
+      sleep: async (milliseconds) => {
+        await this.#ask({ wait: { sleep: milliseconds } });
+      },
       emit: (progress) => {
         if (!this.#hasEnded) this.send({ progress: progress ?? null });
       },
       result: (fields) => new Result(fields),
     };
+  }
+
+  tellVersion(version: string): void {
+    void this.#ask({ version });
   }
 
   answer(reply: Reply): void {
@@ -79,6 +104,8 @@ class Call {
 
   end(): void {
     this.#hasEnded = true;
+    // It has stopped to wait, and will start again. An error here could be caught, and taken for a refusal.
+    if (this.isDurable) this.#open.clear();
     const error = { code: "cancelled", type: "Cancelled", message: "The call has ended.", retryable: false };
     for (const number of this.#open.keys()) this.answer({ number, error });
   }
@@ -116,9 +143,9 @@ export class Host {
   async run(id: Id, asked: Asked, write: Write): Promise<void> {
     const call = new Call((frame) => {
       write(toLine(id, frame));
-    });
+    }, asked.durable ?? false);
     this.#calls.set(id, call);
-    const last = await this.#outcome(call, asked);
+    const last = await Promise.race([this.#outcome(call, asked), call.stopped]);
     this.#calls.delete(id);
     try {
       call.send(last);
@@ -149,6 +176,7 @@ export class Host {
       const message = `The function \`${asked.tool}\` is not served here any more.`;
       return { error: { code: "unavailable", message, applied: false } };
     }
+    if (call.isDurable) call.tellVersion(this.tools.get(asked.tool)?.version ?? "");
     try {
       const value = await body(asked.args, call.runtime(asked));
       if (kindOf(value) === "result") return { answer: (value as Result).fields };

@@ -1,7 +1,9 @@
 //! From the calls' results to the answer and the thread's next version. Nothing here touches storage.
 
+mod aftermath;
 mod updates;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -10,12 +12,13 @@ use self::updates::Reduction;
 use crate::engine::answer::{Answer, CallReport, Next};
 use crate::engine::answered::Answered;
 use crate::engine::batch::{Batch, Conclusion, Stop};
-use crate::engine::plan::Plan;
+use crate::engine::plan::{Plan, Role};
 use crate::engine::progress::{self, Progress, Stage};
 use crate::format::Reply;
-use crate::model::{CallError, ErrorCode, Limits};
+use crate::model::{CallError, ErrorCode, Key, Limits};
 use crate::policy::Finished;
-use crate::storage::{BatchStatus, ThreadWrite};
+use crate::storage::{Also, BatchStatus, ThreadWrite};
+use crate::text;
 use crate::thread::{Cause, Edit, Thread, Writer};
 
 pub fn reduce(batch: &mut Batch, stop: &Stop) -> Conclusion {
@@ -23,15 +26,16 @@ pub fn reduce(batch: &mut Batch, stop: &Stop) -> Conclusion {
         return Conclusion::Waiting;
     }
     let calls = std::mem::take(&mut batch.progress);
+    let mut also = aftermath::of_calls(&batch.plan, &calls);
     let started_a_write = calls.iter().any(Progress::started_a_write);
     let to_salvage = if started_a_write { calls.clone() } else { Vec::new() };
     let (mut results, mut stopped, mut counted) = (Vec::new(), Vec::new(), Vec::new());
     for (position, call) in calls.into_iter().enumerate() {
-        counted.extend(call.counted);
+        counted.extend_from_slice(&call.counted);
         results.push(match call.stage {
             Stage::Finished(finished) => *finished,
-            unfinished => {
-                let error = why_unfinished(&unfinished, stop, &batch.catalog.registry.limits);
+            _ => {
+                let error = why_unfinished(&call, stop, &batch.catalog.registry.limits);
                 stopped.push((position, error.code));
                 Finished::failed(error)
             }
@@ -47,12 +51,14 @@ pub fn reduce(batch: &mut Batch, stop: &Stop) -> Conclusion {
     };
     // A failed batch adds no version to its thread, unless the world may have changed.
     let is_kept = status != BatchStatus::Failed || started_a_write;
-    let (mut answer, mut edit) = answer(batch, status, results, is_kept);
+    let (mut answer, mut edit) = answer(batch, status, results, is_kept, &mut also);
 
     let (plan, channels) = (&batch.plan, &batch.catalog.registry.channels);
     let thread = match &batch.thread {
         None => {
-            answer.changed = plan.reduce.then(|| channels.changed(&plan.start.state, &edit.state));
+            // A job's update reaches its thread later, and the state may be another by then.
+            let is_final = plan.reduce && plan.own_thread().is_none();
+            answer.changed = is_final.then(|| channels.changed(&plan.start.state, &edit.state));
             None
         }
         Some(thread) if is_kept => {
@@ -63,26 +69,49 @@ pub fn reduce(batch: &mut Batch, stop: &Stop) -> Conclusion {
         Some(thread) => Some(thread.freed_after(&counted).into()),
     };
     tracing::debug!(batch = plan.id, status = status.as_str(), "reduced");
-    Conclusion::Finished { answered: Answered::fresh(answer).holding(held), thread, stopped, to_salvage }
+    Conclusion::Finished {
+        answered: Answered::fresh(answer).holding(held),
+        thread,
+        also,
+        stopped,
+        to_salvage,
+    }
 }
 
-fn why_unfinished(stage: &Stage, stop: &Stop, limits: &Limits) -> CallError {
-    match (stage, stop) {
-        (Stage::Started, _) => CallError::outcome_unknown(),
-        (_, Stop::TimedOut) => {
+fn why_unfinished(call: &Progress, stop: &Stop, limits: &Limits) -> CallError {
+    // Only of a call that has stopped to wait is it known how far it came.
+    let is_at_rest =
+        matches!(call.stage, Stage::Suspended | Stage::Resolved) && !call.journal.has_write_in_doubt();
+    if call.started_a_write() && !is_at_rest {
+        return CallError::outcome_unknown();
+    }
+    let mut error = match stop {
+        Stop::TimedOut => {
             Limits::hit("batch_timeout");
             let limit = limits.batch_timeout;
             ErrorCode::Timeout.error(format!(
                 "The batch went past `limits.batch_timeout` ({limit}) before this call finished."
             ))
         }
-        (_, Stop::Refused(reason)) => ErrorCode::Cancelled.error(format!("The batch did not run. {reason}")),
+        Stop::Refused(reason) => ErrorCode::Cancelled.error(format!("The batch did not run. {reason}")),
         _ => ErrorCode::Cancelled.error("The batch was stopped before this call finished."),
+    };
+    let writes: BTreeSet<_> = call.journal.writes_below("").collect();
+    if !writes.is_empty() {
+        error.retryable = false;
+        error.message += &format!(" It had already used {}, which is not undone.", text::list(writes));
     }
+    error
 }
 
 /// The answer, `changed` apart, and the state that the calls' updates lead to.
-fn answer(batch: &Batch, status: BatchStatus, mut results: Vec<Finished>, is_kept: bool) -> (Answer, Edit) {
+fn answer(
+    batch: &Batch,
+    status: BatchStatus,
+    mut results: Vec<Finished>,
+    is_kept: bool,
+    also: &mut Vec<Also>,
+) -> (Answer, Edit) {
     let Batch { plan, catalog, thread, .. } = batch;
     // Without a thread only the state is needed, and the conversation may be long.
     let edit = match thread {
@@ -101,9 +130,11 @@ fn answer(batch: &Batch, status: BatchStatus, mut results: Vec<Finished>, is_kep
         .iter()
         .zip(&results)
         .all(|(call, finished)| finished.outcome.is_ok() && is_direct(&call.name));
+    let is_end = (ends_turn && !plan.wants_another_turn) || plan.role == Role::Dismissed;
+    also.extend(aftermath::of_results(plan, &results, is_end && status == BatchStatus::Completed));
     let mut answer = Answer {
         goto,
-        next: Some(if ends_turn && !plan.wants_another_turn { Next::End } else { Next::Model }),
+        next: Some(if is_end { Next::End } else { Next::Model }),
         agent: edit.head.agent.clone(),
         ..plan.answer(status)
     };
@@ -139,7 +170,7 @@ fn next_version(thread: &Thread, mut edit: Edit, plan: &Plan, answer: &mut Answe
         edit.append_results(plan.format, Arc::clone(message), artifacts.collect());
     }
     edit.head.agent = next_agent;
-    edit.head.last_batch = plan.mark.map(|mark| (mark, plan.id.clone()));
+    edit.head.last_batch = Some((plan.mark.unwrap_or(Key::NONE), plan.id.clone()));
     edit.to_write(thread, cause(plan, answer))
 }
 

@@ -6,13 +6,15 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use serde_json::json;
 
+use super::background;
 use super::context::Context;
 use super::order::Footprint;
+use super::recorder::Store;
 use crate::engine::answer::CallReport;
 use crate::engine::batch::Batch;
-use crate::engine::progress::{Progress, Stage};
+use crate::engine::progress::{self, Progress, Stage};
 use crate::model::{CallError, Effect, ErrorCode, Refusal};
-use crate::policy::{self, Finished, Interruption, Ran, Resolution, Start, Tool};
+use crate::policy::{self, Ending, Finished, Halt, Interruption, Resolution, Tool};
 use crate::{json, telemetry};
 
 enum CallEnd {
@@ -31,9 +33,10 @@ pub async fn run_all(context: &Context<'_>) -> Result<(), Interruption> {
             None => catalog.resolve(&call.name),
         })
         .collect();
-    let mut is_done: Vec<_> = context.progress.lock().iter().map(Progress::is_finished).collect();
+    let mut is_done: Vec<_> = context.recorder.all().iter().map(Progress::is_finished).collect();
+    let is_held = progress::held_back(&context.recorder.all());
     let mut queued = predecessors(context, &tools);
-    queued.retain(|(position, _)| !is_done[*position]);
+    queued.retain(|(position, _)| !is_done[*position] && !is_held[*position]);
     let (mut running, mut storage_failure) = (FuturesUnordered::new(), None);
     loop {
         let ready = queued.extract_if(.., |(_, before)| before.iter().all(|earlier| is_done[*earlier]));
@@ -55,13 +58,11 @@ pub async fn run_all(context: &Context<'_>) -> Result<(), Interruption> {
 
 /// Each call's position, and those of the earlier calls that it must follow.
 fn predecessors(context: &Context, tools: &[Result<&Tool, CallError>]) -> Vec<(usize, Vec<usize>)> {
-    let (calls, progress) = (&context.batch.plan.calls, context.progress.lock());
+    let (calls, progress) = (&context.batch.plan.calls, context.recorder.all());
     let footprint = |position: usize| {
         let (call, tool) = (&calls[position], *tools[position].as_ref().ok()?);
-        let args = match &progress[position].stage {
-            Stage::Resolved(resumption) if let Resolution::Edited(args) = &resumption.resolution => {
-                Some(args)
-            }
+        let args = match progress[position].own_approval().and_then(|approval| approval.ended.as_deref()) {
+            Some(Ending { resolution: Resolution::Edited(args), .. }) => Some(args),
             _ => call.args.as_deref().ok(),
         };
         Some(Footprint::of(tool, |name| policy::foresee(tool, &context.facts, &call.id, args?, name)))
@@ -82,33 +83,39 @@ async fn run_one(
 ) -> Result<CallEnd, Interruption> {
     let Batch { plan, catalog, lease, .. } = context.batch;
     let (call, started_ms) = (&plan.calls[position], context.age_ms());
-    let before = context.progress.lock()[position].clone();
-    let wrote_earlier = before.started_a_write();
-    let start = match before.stage {
-        Stage::NotStarted => Ok(Start::Fresh { can_wait: plan.can_ask && lease.is_some() }),
-        Stage::Resolved(resumption) => Ok(Start::Resumed(*resumption)),
-        Stage::Started => Err(CallError::outcome_unknown()),
-        Stage::Suspended(_) => return Ok(CallEnd::Suspended),
-        Stage::Finished(_) => return Ok(CallEnd::Finished),
+    let is_in_doubt = {
+        let mut progress = context.recorder.call(position);
+        if matches!(progress.stage, Stage::Resolved) {
+            progress.stage = Stage::NotStarted;
+        }
+        matches!(progress.stage, Stage::Started)
     };
     context.send("started", position, || json!({}));
-    let finished = match start.and_then(|start| Ok((start, tool.clone()?))) {
-        Ok((start, tool)) => match policy::run(context, position, call, tool, start).await? {
-            Ran::Done(finished) => finished,
-            Ran::Suspended(suspension) => {
+    let finished = match if is_in_doubt { Err(CallError::outcome_unknown()) } else { tool.clone() } {
+        Ok(tool) => match policy::run(context, position, call, tool).await {
+            Ok(finished) => finished,
+            Err(Halt::Detached) => Box::pin(background::detach(context, position, tool)).await?,
+            Err(Halt::Suspended) => {
                 tracing::debug!(batch = plan.id, position, "a call is suspended");
-                context.advance(position, Stage::Suspended(suspension.into()));
+                context.recorder.call(position).stage = Stage::Suspended;
                 return Ok(CallEnd::Suspended);
             }
+            Err(Halt::Interrupted(interruption)) => return Err(interruption),
         },
-        Err(error) => {
+        Err(mut error) => {
+            if !is_in_doubt && context.recorder.call(position).started_a_write() {
+                error = CallError {
+                    message: format!("{} {}", CallError::outcome_unknown().message, error.message),
+                    ..CallError::outcome_unknown()
+                };
+            }
             let meter = tool.as_ref().ok().map(|tool| &tool.meter);
             telemetry::call_finished(&context.facts, &call.id, meter, 0, Some(error.code), Duration::ZERO);
             Finished::failed(error)
         }
     };
-    let mut finished =
-        Finished { started_ms, started_a_write: wrote_earlier || finished.started_a_write, ..finished };
+    let started_a_write = finished.started_a_write || context.recorder.call(position).started_a_write();
+    let mut finished = Finished { started_ms, started_a_write, ..finished };
     if let Some(tool) = tool.as_ref().ok().filter(|tool| tool.spec.name != call.name) {
         finished.repairs.insert(0, format!("name: read {} as {}", call.name, tool.spec.name));
     }
@@ -118,14 +125,18 @@ async fn run_one(
         data["content"] = json::to_value(&content);
         data
     });
-    context.advance(position, Stage::Finished(finished.into()));
+    {
+        let mut progress = context.recorder.call(position);
+        progress.journal.withdraw_below("");
+        progress.stage = Stage::Finished(finished.into());
+    }
 
     // A result is stored if running its call again would matter. The batch's last goes with the commit.
     let has_effect = tool.as_ref().is_ok_and(|tool| tool.spec.effect != Effect::Read);
-    if !has_effect || context.progress.lock().iter().all(Progress::is_finished) {
+    if !has_effect || lease.is_none() || context.recorder.all().iter().all(Progress::is_finished) {
         return Ok(CallEnd::Finished);
     }
-    match Box::pin(context.store_result(position)).await {
+    match Box::pin(context.recorder.store(position, Store::Result)).await {
         Ok(()) => Ok(CallEnd::Finished),
         // If storage is really down the commit fails too, and the result is salvaged from there.
         Err(Interruption::StorageFailed(refusal)) => Ok(CallEnd::Unstored(refusal)),

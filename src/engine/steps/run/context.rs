@@ -1,35 +1,51 @@
 //! What a batch's running calls share, and how they reach the ledger.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::Instant;
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
+use parking_lot::{MappedMutexGuard, Mutex};
 use serde_json::{Value, json};
 
+use tokio::sync::watch;
+
+use super::recorder::{Recorder, Store};
+use super::{jobs, subagent};
 use crate::engine::answer::Event;
-use crate::engine::batch::Batch;
-use crate::engine::ledger;
-use crate::engine::progress::{Progress, Stage};
+use crate::engine::batch::{Batch, Job};
+use crate::engine::progress::Progress;
 use crate::engine::request::Origin;
+use crate::engine::service::Engine;
 use crate::item_store::ItemStore;
-use crate::model::{CallError, ErrorCode, Facts, MessagesRequest, RefusalCode, Secrets};
-use crate::policy::{BatchContext, Caps, Interruption, OnError, Tool};
+use crate::model::{CallError, ErrorCode, Facts, JobRequest, MessagesRequest, Outcome, Secrets};
+use crate::policy::{
+    Audience, Awaited, BatchContext, Caps, Counting, Interruption, Journal, OnError, Task, Tool,
+};
 use crate::script::Workers;
 use crate::storage::Storage;
 use crate::telemetry::Span;
-use crate::thread::{self, Stored};
+use crate::thread::{self, Stored, Thread};
 use crate::{clock, json};
 
 /// Progress is dropped when a slow listener has only this much room left, so that results never are.
 const ROOM_FOR_RESULTS: usize = 1024;
 
+/// Starts a job's own task, which takes steps that this one may not know of.
+pub type Launch = fn(&Engine, Job);
+
 pub struct Context<'a> {
+    pub engine: &'a Engine,
     pub batch: &'a Batch,
     pub facts: Facts,
-    pub progress: Mutex<Vec<Progress>>,
+    pub recorder: Recorder<'a>,
+    pub origin: &'a Origin,
+    pub launch: Launch,
+    /// Of a job: the last progress that it emitted.
+    pub latest: Option<watch::Sender<Value>>,
+    /// How many subagents the batch has started, in all its runs.
+    pub subagents: AtomicUsize,
     storage: &'a Storage,
-    origin: &'a Origin,
-    caps: Caps,
     on_error: Option<OnError>,
     began: Instant,
     /// How old the batch was when this run of it began.
@@ -37,7 +53,13 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(storage: &'a Storage, batch: &'a Batch, progress: Vec<Progress>, origin: &'a Origin) -> Self {
+    pub fn new(
+        engine: &'a Engine,
+        batch: &'a Batch,
+        progress: Vec<Progress>,
+        origin: &'a Origin,
+        launch: Launch,
+    ) -> Self {
         let (plan, registry) = (&batch.plan, &batch.catalog.registry);
         let (state, private_state) = registry.channels.split(&plan.start.state);
         let facts = Facts {
@@ -45,21 +67,33 @@ impl<'a> Context<'a> {
             request_id: origin.request_id.clone(),
             caller: plan.caller.clone(),
             thread_id: plan.thread_id.clone(),
+            root_thread_id: plan.start.head.parent.as_ref().map(|parent| parent.root.id.clone()),
             state,
             private_state,
             context: plan.context.clone().into_iter().chain(origin.secrets.clone()).collect(),
             secret_keys: registry.secret_keys.clone(),
-            secrets: Secrets::of(origin.secrets.values()),
+            secrets: Secrets::of(origin.secrets.values()).with_callbacks(plan.resumes_itself),
             limits: registry.limits,
             views: Default::default(),
             spent_on_templates: Mutex::default(),
         };
         let counted = progress.iter().map(|call| call.counted.clone()).collect();
-        let thread_is_unstored = plan.thread_id.is_some() && batch.thread.is_none();
+        let counting = match plan.root().map(|root| root.turn) {
+            Some(None) => Counting::InWindow,
+            Some(Some(turn)) if registry.tools.has_offshoots => Counting::Shared { turn },
+            _ => Counting::InThread,
+        };
+        let waits =
+            progress.iter().filter(|call| !call.journal.is_empty()).flat_map(|call| call.journal.waits());
+        let subagents = waits.filter(|(_, wait)| matches!(wait.awaits, Awaited::Subagent { .. })).count();
+        let (storage, caps) = (&*engine.storage, Caps::new(plan.start.head.tally.clone(), counted, counting));
         Self {
-            caps: Caps::new(plan.start.head.tally.clone(), counted, thread_is_unstored),
+            recorder: Recorder::new(storage, batch, progress, caps),
             on_error: plan.on_error.as_ref().and_then(|written| OnError::from_request(written).ok()),
-            progress: progress.into(),
+            latest: plan.is_job().then(Default::default),
+            subagents: subagents.into(),
+            engine,
+            launch,
             began: Instant::now(),
             age_at_start_ms: if batch.lease.is_some() {
                 (clock::now() - plan.created_at).max(0) as f64
@@ -74,28 +108,11 @@ impl<'a> Context<'a> {
     }
 
     pub fn into_progress(self) -> Vec<Progress> {
-        let mut progress = self.progress.into_inner();
-        progress
-            .iter_mut()
-            .enumerate()
-            .for_each(|(position, call)| call.counted = self.caps.counted(position));
-        progress
+        self.recorder.into_progress()
     }
 
     pub fn age_ms(&self) -> f64 {
         self.age_at_start_ms + self.began.elapsed().as_micros() as f64 / 1000.0
-    }
-
-    pub fn advance(&self, position: usize, stage: Stage) {
-        self.progress.lock()[position] = Progress { stage, counted: self.caps.counted(position) };
-    }
-
-    pub async fn store_result(&self, position: usize) -> Result<(), Interruption> {
-        let Some(lease) = &self.batch.lease else { return Ok(()) };
-        let write = ledger::record(&self.batch.plan.id, lease, position, &self.progress.lock()[position]);
-        Interruption::unless_applied(self.storage.write(write).await)?;
-        tracing::debug!(batch = self.batch.plan.id, position, "stored a result");
-        Ok(())
     }
 
     pub fn send(&self, name: &'static str, position: usize, data: impl FnOnce() -> Value) {
@@ -124,7 +141,7 @@ impl BatchContext for Context<'_> {
         &self.batch.catalog.registry.store
     }
 
-    fn workers(&self) -> &Workers {
+    fn workers(&self) -> &Arc<Workers> {
         &self.batch.catalog.registry.resources.workers
     }
 
@@ -133,7 +150,7 @@ impl BatchContext for Context<'_> {
     }
 
     fn caps(&self) -> &Caps {
-        &self.caps
+        &self.recorder.caps
     }
 
     fn on_error(&self) -> Option<&OnError> {
@@ -157,6 +174,7 @@ impl BatchContext for Context<'_> {
     }
 
     fn emit(&self, position: usize, progress: Value) {
+        self.latest.iter().for_each(|latest| drop(latest.send_replace(progress.clone())));
         if self.origin.events.as_ref().is_some_and(|events| events.capacity() > ROOM_FOR_RESULTS) {
             self.send("progress", position, || json!({"progress": progress}));
         }
@@ -166,8 +184,12 @@ impl BatchContext for Context<'_> {
         &self,
         MessagesRequest { last, format }: MessagesRequest,
     ) -> Result<Vec<Value>, CallError> {
-        let start = &self.batch.plan.start;
-        let (stored, _held) = match &self.batch.thread {
+        let (plan, start) = (&self.batch.plan, &self.batch.plan.start);
+        let of_job = match plan.own_thread().filter(|_| plan.is_job()) {
+            Some(id) => Some(Thread::load(self.storage, &plan.caller.space, id).await?.before(start)),
+            None => None,
+        };
+        let (stored, _held) = match self.batch.thread.as_ref().or(of_job.as_ref()) {
             None => Default::default(),
             Some(thread) => match last {
                 None => thread.transcript(self.storage).await?,
@@ -187,18 +209,49 @@ impl BatchContext for Context<'_> {
         Ok(entries.split_off(entries.len().saturating_sub(last.unwrap_or(usize::MAX))))
     }
 
+    fn is_in_ledger(&self) -> bool {
+        self.batch.lease.is_some()
+    }
+
+    fn journal(&self, position: usize) -> MappedMutexGuard<'_, Journal> {
+        MappedMutexGuard::map(self.recorder.call(position), |call| &mut call.journal)
+    }
+
+    async fn store_journal(&self, position: usize) -> Result<(), Interruption> {
+        self.recorder.store(position, Store::Journal).await
+    }
+
     async fn store_intent(&self, position: usize) -> Result<(), Interruption> {
-        let unplanned = || {
-            Interruption::StorageFailed(
-                RefusalCode::Internal.because("A write was planned outside the ledger."),
-            )
-        };
-        let (id, lease) = (&self.batch.plan.id, self.batch.lease.as_ref().ok_or_else(unplanned)?);
-        let intent = Progress { stage: Stage::Started, counted: Vec::new() };
-        Interruption::unless_applied(self.storage.write(ledger::record(id, lease, position, &intent)).await)?;
-        tracing::debug!(batch = id, position, "stored an intent to write");
-        self.advance(position, Stage::Started);
-        Ok(())
+        self.recorder.store(position, Store::Intent).await
+    }
+
+    fn audience(&self) -> Audience {
+        if self.origin.has_moved_on { Audience::Gone } else { self.batch.plan.audience }
+    }
+
+    fn can_have_jobs(&self) -> bool {
+        // The command line ends with its one call.
+        let plan = &self.batch.plan;
+        !plan.is_job() && (plan.audience == Audience::Anyone || plan.is_lone_call)
+    }
+
+    async fn jobs(&self, request: JobRequest) -> Outcome {
+        jobs::serve(self.storage, &self.batch.plan, request).await
+    }
+
+    fn public_url(&self) -> Option<&str> {
+        self.batch
+            .catalog
+            .registry
+            .server
+            .public_url
+            .as_ref()
+            .or(self.engine.local_url.get())
+            .map(String::as_str)
+    }
+
+    async fn start_subagent(&self, task: Task<'_>) -> Result<Result<String, CallError>, Interruption> {
+        subagent::start(self, task).await
     }
 
     async fn confirm_lease(&self) -> Result<(), Interruption> {

@@ -1,21 +1,25 @@
 //! Runs a batch's calls until they settle, its time is up, or it is cancelled.
 
+mod background;
 mod calls;
 mod context;
+mod jobs;
 mod order;
+mod recorder;
+mod subagent;
 
 use std::pin::pin;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::OptionFuture;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use self::context::Context;
+use self::context::{Context, Launch};
 use crate::engine::batch::{Batch, Stop};
 use crate::engine::ledger;
 use crate::engine::request::Origin;
+use crate::engine::service::Engine;
 use crate::json;
 use crate::model::Refusal;
 use crate::policy::Interruption;
@@ -28,12 +32,14 @@ const LONGER_PER_MEBIBYTE: Duration = Duration::from_millis(100);
 
 /// It is stale if the batch or its thread has passed to someone else meanwhile.
 pub async fn run(
-    storage: &Arc<Storage>,
+    engine: &Engine,
     batch: &mut Batch,
     origin: &Origin,
+    launch: Launch,
 ) -> Result<Fenced<Stop>, Refusal> {
+    let storage = &engine.storage;
     let (started, progress, mut late_lease) = (Instant::now(), std::mem::take(&mut batch.progress), None);
-    let context = Context::new(storage, batch, progress, origin);
+    let context = Context::new(engine, batch, progress, origin, launch);
     let stopped = until_stopped(storage, batch, &context, origin, &mut late_lease).await;
     batch.progress = context.into_progress();
     late_lease.into_iter().for_each(|lease| batch.entered(lease));
@@ -63,12 +69,14 @@ async fn until_stopped(
     late_lease: &mut Option<Lease>,
 ) -> Result<Stop, Interruption> {
     let mut calls = pin!(async {
-        let run = timeout(batch.catalog.registry.limits.batch_timeout.0, calls::run_all(context));
+        let run = timeout(time_allowed(batch), calls::run_all(context));
+        let reporting = batch.plan.is_job().then(|| Box::pin(background::report_progress(context)));
         let taken_back = OptionFuture::from(origin.cancelled.as_ref().map(CancellationToken::cancelled));
         tokio::select! {
             biased;
             ran = run => ran.map_or(Ok(Stop::TimedOut), |ran| ran.map(|()| Stop::Settled)),
             Some(()) = taken_back => Ok(Stop::Cancelled),
+            Some(never) = OptionFuture::from(reporting) => match never {},
         }
     });
     if batch.lease.is_none() && batch.thread.is_some() {
@@ -96,6 +104,12 @@ async fn until_stopped(
         Some(lease) => lease.stop.run_until_cancelled(calls).await.unwrap_or(Ok(Stop::Cancelled)),
         None => calls.await,
     }
+}
+
+/// A job keeps nobody waiting, so it may take as long as its tool's own `timeout` says, beyond a batch's time.
+fn time_allowed(Batch { plan, catalog, .. }: &Batch) -> Duration {
+    let tool = plan.calls.first().filter(|_| plan.is_job()).and_then(|call| catalog.find(&call.name));
+    catalog.registry.limits.batch_timeout.0 + tool.map_or(Duration::ZERO, |tool| tool.options.time_allowed())
 }
 
 fn allowance_for_size(batch: &Batch) -> Option<Duration> {

@@ -1,16 +1,21 @@
 //! One call, from the frame that starts it to the one that ends it, whatever carries them.
 
+use std::convert::Infallible;
 use std::pin::pin;
 
+use futures_util::future::OptionFuture;
 use futures_util::stream::FuturesUnordered;
-use futures_util::{Stream, StreamExt};
+use futures_util::{FutureExt, Stream, StreamExt};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::frames::{Answer, FromHost, Line, Reply};
 use crate::capacity::memory;
 use crate::json::{self, Object};
-use crate::model::{CallError, ErrorCode, MessagesRequest, Outcome, Output, StoreRequest};
+use crate::model::{
+    CallError, ErrorCode, MessagesRequest, Outcome, Output, Replay, StoreRequest, WaitRequest,
+    finish_requests,
+};
 use crate::text;
 use crate::tool::Invocation;
 use crate::tool::script::rich_output;
@@ -19,9 +24,15 @@ use crate::tool::script::rich_output;
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Request {
-    Call { name: String, args: Object },
+    Call {
+        name: String,
+        args: Object,
+    },
     Messages(MessagesRequest),
     Store(StoreRequest),
+    Wait(WaitRequest),
+    /// Of the code that is about to run.
+    Version(String),
 }
 
 /// The host went away before the call had ended.
@@ -38,14 +49,18 @@ pub async fn converse<Sent: Future<Output = ()>>(
 ) -> Result<Outcome, Lost> {
     let (mut serving, mut replying) = (FuturesUnordered::new(), FuturesUnordered::new());
     let mut lines = pin!(lines.fuse());
+    let replay = call.host.replay();
     let ended = loop {
+        let quiet = replay.map(|replay| stop_when_quiet(replay, serving.len()));
         let line = tokio::select! {
-            line = lines.next() => line,
+            biased;
             Some(served) = serving.next() => {
                 replying.push(reply(served));
                 continue;
             }
             Some(()) = replying.next() => continue,
+            line = lines.next() => line,
+            Some(never) = OptionFuture::from(quiet) => match never {},
         };
         match line.map(|line| read(&line, call)) {
             None => break Err(Lost),
@@ -58,15 +73,40 @@ pub async fn converse<Sent: Future<Output = ()>>(
             Some(Ok(FromHost::Nothing)) => {}
         }
     };
-    // A nested write that nobody waits for must still not be cut off halfway.
-    while !serving.is_empty() {
-        tokio::select! {
-            _ = serving.next() => {}
-            // Left unread, late frames would hold up the pipe that the nested call's own answer comes by.
-            Some(_) = lines.next() => {}
+    // Left unread, late frames would hold up the pipe that a nested call's own answer comes by.
+    let late_frames = lines.for_each(|_| async {}).then(|()| std::future::pending());
+    let last_requests = async {
+        match replay.filter(|_| ended.is_err()) {
+            None => finish_requests(&mut serving, replay).await,
+            // It will start again, and then ask anew for what still waits.
+            Some(replay) => {
+                while !serving.is_empty() {
+                    let stuck = replay.stuck(serving.len());
+                    tokio::select! {
+                        biased;
+                        _ = serving.next() => {}
+                        () = stuck => break,
+                    }
+                }
+            }
+        }
+    };
+    tokio::select! {
+        biased;
+        () = last_requests => ended,
+        never = late_frames => never,
+    }
+}
+
+/// A host cannot say that its function is idle, so a time without a frame stands for that.
+async fn stop_when_quiet(replay: &dyn Replay, open_requests: usize) -> Infallible {
+    loop {
+        replay.stuck(open_requests).await;
+        tokio::time::sleep(replay.patience()).await;
+        if replay.stuck(open_requests).now_or_never().is_some() {
+            return replay.stop().await;
         }
     }
-    ended
 }
 
 fn read(line: &Line, call: &Invocation) -> Result<FromHost, CallError> {
@@ -98,6 +138,11 @@ async fn serve(mut request: Object, call: &Invocation<'_>) -> Reply {
         Ok(Request::Call { name, args }) => call.host.call(&name, args).await,
         Ok(Request::Messages(request)) => call.host.messages(request).await.map(Value::from),
         Ok(Request::Store(request)) => call.host.store(request).await,
+        Ok(Request::Wait(request)) => call.host.wait(request).await,
+        Ok(Request::Version(version)) => {
+            OptionFuture::from(call.host.replay().map(|replay| replay.check_version(&version))).await;
+            Ok(Value::Null)
+        }
         Err(reason) => {
             Err(ErrorCode::ToolError.error(format!("This server cannot serve that request: {reason}.")))
         }

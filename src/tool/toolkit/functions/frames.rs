@@ -44,6 +44,9 @@ pub struct Call<'a> {
     state: Option<&'a RawValue>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     stub: bool,
+    /// It may be stopped to wait, and its host is to say which version of its code this is.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    durable: bool,
 }
 
 #[derive(Serialize)]
@@ -70,6 +73,7 @@ impl<'a> ToHost<'a> {
             context: call.facts.context_without_secrets(),
             state: function.reads_state.then(|| call.facts.state_json().1),
             stub: function.is_stub,
+            durable: call.host.replay().is_some(),
         })
     }
 

@@ -11,6 +11,7 @@ mod processes;
 mod service;
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -27,7 +28,7 @@ use crate::config_text::{Place, Placed, Problem};
 use crate::json::{self, Object};
 use crate::model::{Effect, to_tool_name};
 use crate::schema::{Arguments, export};
-use crate::tool::Built;
+use crate::tool::{Built, Code, Pause};
 
 const PROTOCOL: u32 = 1;
 
@@ -35,6 +36,9 @@ const PROTOCOL: u32 = 1;
 #[derive(Deserialize)]
 struct Description {
     tools: Vec<Described>,
+    /// Changes with the texts of a module. It is empty for a host whose code the server does not load.
+    #[serde(skip)]
+    version: Arc<str>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -60,13 +64,19 @@ struct Function {
 }
 
 impl Described {
-    fn ready(&self, build: &impl Fn(Function) -> Built, at: &Place) -> Result<Ready, Problem> {
+    fn ready(
+        &self,
+        version: &Arc<str>,
+        build: &impl Fn(Function) -> Built,
+        at: &Place,
+    ) -> Result<Ready, Problem> {
         let at = at.child(&self.name);
         let arguments =
             Arguments::of_function(self.input_schema.clone()).map_err(|reason| at.problem(reason))?;
         let function = Function { name: self.name.clone(), reads_state: self.reads_state, is_stub: false };
+        let pause = Pause::ByReplay(Code::Function(Arc::clone(version)));
         let effect = self.options.get("effect").and_then(|effect| Effect::deserialize(effect).ok());
-        let built = Built { effect: effect.unwrap_or(Effect::Write), ..build(function) };
+        let built = Built { effect: effect.unwrap_or(Effect::Write), pause, ..build(function) };
         Ok(Ready {
             // A language does not hold its own dates to a `format`.
             output_schema: self.output_schema.clone().map(export::without_formats),
@@ -90,7 +100,11 @@ impl Description {
                 at.problem(format!("two functions are named `{name}`. Give one of them another `name`"))
             );
         }
-        self.tools.iter().map(|tool| tool.ready(&build, at)).collect::<Result<Vec<_>, _>>().map(Kit::from)
+        self.tools
+            .iter()
+            .map(|tool| tool.ready(&self.version, &build, at))
+            .collect::<Result<Vec<_>, _>>()
+            .map(Kit::from)
     }
 }
 

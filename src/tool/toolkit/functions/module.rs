@@ -19,7 +19,7 @@ use super::processes::{Company, Launch, NotLoaded, Processes};
 use super::{Description, Function, describe};
 use crate::config_text::{Place, Problem};
 use crate::json;
-use crate::model::{CallError, ErrorCode, Outcome, Output};
+use crate::model::{CallError, ErrorCode, Key, Outcome, Output};
 use crate::sandbox::{Code, Program};
 use crate::tool::process::{Enclosure, EnclosureSettings, Owner, WorkingFolder, sandbox_error};
 use crate::tool::toolkit::{Kit, Wanted};
@@ -97,6 +97,8 @@ impl ModuleToolkit {
         // Later processes load these texts, whatever has been saved over them since.
         launch.describe["sources"] = answer.get_mut("sources").map(Value::take).unwrap_or_default();
 
+        let version = version_of(&launch.describe["sources"]);
+
         // A process is confined to its folder when it starts, and this one was given none.
         let spare = self.source.is_none().then_some(host);
         let module = Arc::new(Module {
@@ -110,7 +112,7 @@ impl ModuleToolkit {
             keeps_deadline: false,
             ..Enclosure::built(self.source.as_deref(), InModule { module: Arc::clone(&module), function })
         };
-        Description::read(answer, at)?.kit(build, at)
+        Description { version, ..Description::read(answer, at)? }.kit(build, at)
     }
 
     fn not_loaded(
@@ -139,6 +141,14 @@ fn watch(answer: &Value, since: SystemTime, at: &Place) {
         .iter()
         .filter_map(Value::as_str)
         .for_each(|file| at.depended_on(file, since));
+}
+
+/// By the texts alone, since another replica may have them in another folder.
+fn version_of(sources: &Value) -> Arc<str> {
+    let mut texts: Vec<_> =
+        sources.as_object().into_iter().flatten().map(|(_, text)| json::to_vec(text)).collect();
+    texts.sort_unstable();
+    Key::of(texts).to_string().into()
 }
 
 fn argv(command: &[String]) -> Vec<std::ffi::OsString> {

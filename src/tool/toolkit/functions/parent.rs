@@ -62,7 +62,7 @@ impl Parent {
 
     pub fn kit(self: &Arc<Self>, at: &Place) -> Result<Kit, Problem> {
         let build = |function| Built::new(InParent { parent: Arc::clone(self), function }, Effect::Write);
-        Description { tools: self.tools.clone() }.kit(build, at)
+        Description { tools: self.tools.clone(), version: Arc::default() }.kit(build, at)
     }
 
     pub fn stub(self: &Arc<Self>, name: &str) -> Arc<dyn Body> {

@@ -1,6 +1,7 @@
 """What the adapters share. A framework runs calls one by one, and Toolyard wants batches on a thread."""
 
-from .bridge import Bridge, Client, Recent, resolve
-from .calls import Answer, Call, Turn, digest
+from .._recent import Recent
+from .bridge import Bridge, Client, resolve
+from .calls import Answer, Call, Paused, Turn, digest
 
-__all__ = ["Answer", "Bridge", "Call", "Client", "Recent", "Turn", "digest", "resolve"]
+__all__ = ["Answer", "Bridge", "Call", "Client", "Paused", "Recent", "Turn", "digest", "resolve"]

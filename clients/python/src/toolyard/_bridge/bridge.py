@@ -4,15 +4,17 @@ import asyncio
 import contextlib
 import functools
 import threading
-from collections import OrderedDict
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
+from .._attending import EVERY_KIND, NEED_NOBODY
 from .._http import Request, path
 from .._plan import Plan, handled
+from .._recent import Recent
 from ..client import AsyncToolyard, Toolyard
-from ..types import Tool
+from ..threads import attendant_for, checked
+from ..types import Tool, Waiting
 from .calls import Answer, Call, Turn
 from .gathering import Gathering
 from .record import Record
@@ -22,39 +24,23 @@ Client = Toolyard | AsyncToolyard
 Work = Callable[[Client], Plan[T]]
 
 
-class Recent(Generic[T]):
-    """Keeps the values that were asked for last."""
-
-    def __init__(self, most: int) -> None:
-        self._most, self._guard = most, threading.Lock()
-        self._values: OrderedDict[Hashable, T] = OrderedDict()
-
-    def get(self, key: Hashable) -> T | None:
-        return self._values.get(key)
-
-    def setdefault(self, key: Hashable, make: Callable[[], T]) -> T:
-        with self._guard:
-            value = self._values[key] = self._values.pop(key) if key in self._values else make()
-            while len(self._values) > self._most:
-                self._values.popitem(last=False)
-            return value
-
-    def set(self, key: Hashable, value: T) -> None:
-        self._values.pop(key, None)
-        self.setdefault(key, lambda: value)
-
-    def forget(self, key: Hashable, value: T) -> None:
-        with self._guard:
-            if self._values.get(key) is value:
-                del self._values[key]
-
-
 # Shared, because a web service may make an adapter for each request.
 _records: Recent[Record] = Recent(1000)
 
 
 class Bridge:
-    def __init__(self, client: Client, toolset: str | None, secret_context: Collection[str]) -> None:
+    """Unless the framework `can_pause` in the middle of a call, the call lasts until its waits are over."""
+
+    def __init__(
+        self,
+        client: Client,
+        toolset: str | None,
+        secret_context: Collection[str],
+        waiting: Waiting,
+        *,
+        can_pause: bool = False,
+    ) -> None:
+        self._waiting, self._waits_for = checked(waiting), NEED_NOBODY if can_pause else EVERY_KIND
         self._client, self._toolset, self._secret_keys = client, toolset, secret_context
         self._gatherings: Recent[Gathering] = Recent(10_000)
 
@@ -134,7 +120,8 @@ class Bridge:
 
         def work(client: Client) -> Plan[list[Answer]]:
             calls = [call for call, _ in wanted]
-            return record.run(client.thread(turn.thread), calls, self._toolset, self._secret_keys)
+            attendant = attendant_for(client, self._waiting, turn.context, self._secret_keys, self._waits_for)
+            return record.run(client.thread(turn.thread), calls, self._toolset, attendant)
 
         try:
             with record.in_use:

@@ -4,10 +4,13 @@ import dataclasses
 import functools
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+from .._attending import Attendant
 from .._json import encode
+from .._plan import Plan
+from ..types import Batch
 
 
 def digest(*parts: object) -> str:
@@ -37,6 +40,10 @@ class Call:
     args: Any
     is_approved: bool = False
     edited_args: Mapping[str, Any] | None = None
+    peers: Collection[str] = ()
+    """The ids of the other calls of its turn, where the framework tells them."""
+    reply: Callable[[Attendant], Plan[None]] | None = None
+    """Posts what was said to its batch, while that was paused."""
 
     @property
     def args_to_run(self) -> Any:
@@ -46,6 +53,17 @@ class Call:
     def mark(self) -> str:
         """Some providers number each message's calls from 0, so an id alone would make a new call a retry."""
         return digest(self.turn.position, self.id, self.name, self.args)
+
+
+class Paused(Exception):
+    """The calls' batch waits for the framework's caller. Running them again goes on with it."""
+
+    def __init__(self, own: Batch, waiting: Batch) -> None:
+        super().__init__(f"The batch {waiting['id']} waits.")
+        self.waiting = waiting
+        """That batch, or one of a subagent's."""
+        self.spokesman = own["pending"][0]["tool_call_id"]
+        """The one call that puts the questions, for all of them."""
 
 
 @dataclasses.dataclass

@@ -4,24 +4,30 @@ Each batch's message carries the marks of its calls. A batch is sent only to the
 marks were checked, so of two processes that race, one reads the other's results.
 """
 
+import contextlib
 import itertools
 import threading
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from .._attending import Attendant
 from .._http import Request
 from .._json import given
 from .._plan import Plan, handled
 from .._running import batch_request, unless_failed
-from ..batches import Batches
-from ..errors import APIError
+from ..errors import APIError, ToolFailed
 from ..threads import Thread
 from ..types import Batch, Decision, PendingCall
-from .calls import Answer, Call, digest
+from .calls import Answer, Call, Paused, digest
 
 _MARKS = "toolyard_marks"
 _MOST_RACES = 50
 _UNASKED = "This call needs a person's approval, and nobody was asked. Make it again if it is still wanted."
+
+
+def _own_approvals(batch: Batch) -> list[PendingCall]:
+    """Those of the model's calls themselves, which a framework asks about before it runs them."""
+    return [each for each in batch.get("pending", []) if "args" in batch["calls"][each["index"]]]
 
 
 def _decision(pending: PendingCall, calls: Iterable[Call]) -> Decision:
@@ -36,6 +42,33 @@ def _is_in(batch: Batch, call: Call) -> bool:
     """Ids may repeat, so a call in an earlier batch must also have the arguments that were approved."""
     shown = (each["args"] for each in batch.get("pending", []) if each["tool_call_id"] == call.id)
     return isinstance(call.args, Mapping) and any(call.args_to_run.items() <= args.items() for args in shown)
+
+
+def _is_of_turn(batch: Batch, calls: Sequence[Call]) -> bool:
+    """Whether an earlier attempt at this same turn sent it."""
+    ids, named = {id for call in calls for id in call.peers}, {(call.id, call.name) for call in calls}
+    return any(
+        (each["tool_call_id"], each["name"]) in named or each["tool_call_id"] in ids
+        for each in batch["calls"]
+    )
+
+
+def _settle(batch: Batch, calls: Sequence[Call], attendant: Attendant) -> Plan[Batch]:
+    id = batch["id"]
+    while batch["status"] in ("waiting", "running"):
+        if batch["status"] == "running":
+            batch = yield from attendant.batches._wait(id)
+        elif gated := _own_approvals(batch):
+            decisions = [_decision(pending, calls) for pending in gated]
+            batch = yield from attendant.batches._decide(id, decisions, attendant.secrets or None)
+        else:
+            ended = yield from attendant.attend(
+                batch, until=lambda now: now["id"] == id and bool(_own_approvals(now))
+            )
+            batch = ended if ended["id"] == id else (yield from attendant.batches._wait(id))
+            if ended["status"] == batch["status"] == "waiting" and not _own_approvals(batch):
+                raise Paused(batch, ended)
+    return batch
 
 
 def _answers_in(messages: Sequence[Mapping[str, Any]]) -> dict[str, Answer]:
@@ -79,29 +112,32 @@ class Record:
         return call.mark in (yield from Record()._read(thread))
 
     def run(
-        self, thread: Thread[Any], calls: Sequence[Call], toolset: str | None, secret_keys: Collection[str]
+        self, thread: Thread[Any], calls: Sequence[Call], toolset: str | None, attendant: Attendant
     ) -> Plan[list[Answer]]:
-        batches, context = Batches(thread._driver, thread._settings), calls[0].turn.context
-        secrets = {key: value for key, value in context.items() if key in secret_keys}
-
-        def settle(batch: Batch, held: Sequence[Call]) -> Plan[Batch]:
-            while batch["status"] == "waiting":
-                decisions = [_decision(pending, held) for pending in batch["pending"]]
-                batch = yield from batches._decide(batch["id"], decisions, secrets or None)
-            return (yield from batches._wait(batch["id"])) if batch["status"] == "running" else batch
-
+        for call in calls:
+            if reply := call.reply:
+                call.reply = None
+                yield from reply(attendant)
+        moves_on = False
         for races in itertools.count():
             is_enough = self._version is not None and self._seen.isdisjoint(call.mark for call in calls)
             answers = {} if is_enough else (yield from self._read(thread))
             if new := [call for call in calls if call.mark not in answers]:
-                request, self._version = self._request(thread, new, toolset), None
+                request, self._version = self._request(thread, new, toolset, moves_on), None
                 try:
-                    batch = unless_failed((yield from settle((yield from thread._execute(request)), new)))
+                    batch = unless_failed(
+                        (yield from _settle((yield from thread._execute(request)), new, attendant))
+                    )
                 except APIError as error:
+                    moves_on = False
                     if error.code in ("approval_pending", "idempotency_mismatch") and error.batch_id:
                         # An earlier attempt's batch, which may hold some of these calls.
-                        earlier = yield from batches._wait(error.batch_id)
-                        yield from settle(earlier, [call for call in calls if _is_in(earlier, call)])
+                        earlier = yield from attendant.batches._wait(error.batch_id)
+                        moves_on = not _is_of_turn(earlier, calls)
+                        if not moves_on:
+                            with contextlib.suppress(ToolFailed):
+                                held = [call for call in calls if _is_in(earlier, call)]
+                                yield from _settle(earlier, held, attendant)
                     elif error.code != "version_mismatch":
                         raise
                     if races == _MOST_RACES:
@@ -115,7 +151,9 @@ class Record:
             break
         return [answers[call.mark] for call in calls]
 
-    def _request(self, thread: Thread[Any], calls: Sequence[Call], toolset: str | None) -> Request:
+    def _request(
+        self, thread: Thread[Any], calls: Sequence[Call], toolset: str | None, moves_on: bool
+    ) -> Request:
         turn, marks = calls[0].turn, [call.mark for call in calls]
         # The server counts turns, and routes, by the user's messages.
         question = {"type": "human", "id": turn.question_id, "content": turn.question or "(no text)"}
@@ -131,6 +169,7 @@ class Record:
             context=turn.context or None,
             toolset=toolset,
             expected_version=self._version,
+            on_pending="reject" if moves_on else None,
             idempotency_key=digest(sorted(marks), self._version),
         )
         return batch_request(f"{thread._path}/execute", None, options)

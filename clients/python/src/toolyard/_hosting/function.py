@@ -1,9 +1,11 @@
 """Whatever a user hands over as a tool, in the one form that a host runs."""
 
 import dataclasses
+import hashlib
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from .._json import given
@@ -18,6 +20,8 @@ Run = Callable[[dict[str, Any], Runtime], Any]
 class Body:
     run: Run
     is_async: bool
+    version: str = ""
+    """Changes with its module, so that a durable call does not go on in other code than it began in."""
 
 
 @dataclasses.dataclass
@@ -32,6 +36,19 @@ class Function:
 def _is_async(function: Any) -> bool:
     """A wrong no only costs a thread's turn: a host awaits whatever is awaitable."""
     return inspect.iscoroutinefunction(function)
+
+
+def _version(thing: Any) -> str:
+    """Read now, since the file may change while this program runs on."""
+    function = innermost(getattr(thing, "func", None) or getattr(thing, "coroutine", None) or thing)
+    code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
+    if code is None:
+        return ""
+    try:
+        text = Path(code.co_filename).read_bytes()
+    except OSError:
+        text = code.co_code
+    return hashlib.sha256(text).hexdigest()
 
 
 def is_langchain_tool(thing: object) -> bool:
@@ -76,12 +93,14 @@ def adopt(thing: Any, scope: Mapping[str, Any]) -> Function:
                 options=options,
                 reads_state=signature.takes_runtime,
             )
-            return Function(name, place_of(thing), Body(signature.call, _is_async(thing)), described)
+            return Function(
+                name, place_of(thing), Body(signature.call, _is_async(thing), _version(thing)), described
+            )
 
     from .langchain import LangChainTool
 
     tool = LangChainTool(thing, options)
-    return Function(name, tool.place, Body(tool.run, tool.is_async), tool.describe())
+    return Function(name, tool.place, Body(tool.run, tool.is_async, _version(thing)), tool.describe())
 
 
 def by_name(functions: Iterable[Function]) -> dict[str, Function]:

@@ -35,7 +35,9 @@ class _Call:
     ) -> None:
         self.id, self.asked, self.write, self.ended = id, asked, write, ended
         # A call that ends a response of its own is in a service, whose loop also takes the replies.
-        self.requests = Requests(lambda frame: write(frames.to_line(id, frame)), ended is not None)
+        self.requests = Requests(
+            lambda frame: write(frames.to_line(id, frame)), ended is not None, bool(asked.get("durable"))
+        )
         self.task: asyncio.Task[None] | None = None
         self.is_cancelled = False
 
@@ -72,6 +74,8 @@ class Host:
         """`write` and `ended` are called from any thread."""
         call = self._calls[id] = _Call(id, asked, write, ended)
         body = (self._stubs if asked.get("stub") else self._bodies).get(asked["tool"])
+        if body and call.requests.is_durable:
+            call.requests.start({"version": body.version})
         if body is None:
             message = f"The function `{asked['tool']}` is not served here any more."
             self._end(call, {"error": {"code": "unavailable", "message": message, "applied": False}})

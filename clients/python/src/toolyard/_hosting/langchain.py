@@ -25,6 +25,7 @@ from .._json import encode, wire_message
 from ..functions import DefinitionError, Result
 from ..runtime import Runtime
 from .frames import Reported
+from .interrupts import Interrupts
 from .signature import InvalidArguments, alternatives, place_of
 
 _MESSAGES = "messages"
@@ -127,24 +128,34 @@ class LangChainTool:
         conversation = (
             convert_to_messages(self._ask_for_messages(rt).result()) if self._reads_messages else []
         )
-        try:
-            return _read(self._tool.invoke(*self._input(args, rt, conversation)), rt.call_id, conversation)
-        except NotImplementedError as error:
-            frames = traceback.extract_tb(error.__traceback__)
-            if frames[-1].name == "_run" and type(self._tool)._arun is not BaseTool._arun:
-                return self._run_async(args, rt)
-            raise
-        except Exception as error:
-            raise _translated(error)  # noqa: B904
+        interrupts = Interrupts(rt)
+        while True:
+            try:
+                answer = self._tool.invoke(*self._input(args, rt, conversation, interrupts))
+                return _read(answer, rt.call_id, conversation)
+            except NotImplementedError as error:
+                frames = traceback.extract_tb(error.__traceback__)
+                if frames[-1].name == "_run" and type(self._tool)._arun is not BaseTool._arun:
+                    return self._run_async(args, rt)
+                raise
+            except Exception as error:
+                if not _is_interrupt(error):
+                    raise _translated(error)  # noqa: B904
+                interrupts.answers.append(interrupts.ask(error).result())
 
     async def _run_async(self, args: dict[str, Any], rt: Runtime) -> Result:
         messages = await asyncio.wrap_future(self._ask_for_messages(rt)) if self._reads_messages else []
         conversation = convert_to_messages(messages)
-        try:
-            answer = await self._tool.ainvoke(*self._input(args, rt, conversation))
-        except Exception as error:
-            raise _translated(error)  # noqa: B904
-        return _read(answer, rt.call_id, conversation)
+        interrupts = Interrupts(rt)
+        while True:
+            try:
+                answer = await self._tool.ainvoke(*self._input(args, rt, conversation, interrupts))
+            except Exception as error:
+                if not _is_interrupt(error):
+                    raise _translated(error)  # noqa: B904
+                interrupts.answers.append(await asyncio.wrap_future(interrupts.ask(error)))
+            else:
+                return _read(answer, rt.call_id, conversation)
 
     @staticmethod
     def _ask_for_messages(rt: Runtime) -> "Future[Any]":
@@ -159,7 +170,7 @@ class LangChainTool:
         )
 
     def _input(
-        self, args: dict[str, Any], rt: Runtime, conversation: list[BaseMessage]
+        self, args: dict[str, Any], rt: Runtime, conversation: list[BaseMessage], interrupts: Interrupts
     ) -> tuple[Any, RunnableConfig]:
         config: RunnableConfig = {"configurable": {**rt.context, "thread_id": rt.thread_id}}
         state = {**rt.state, _MESSAGES: conversation}
@@ -175,6 +186,7 @@ class LangChainTool:
             shared: dict[str, Any] = {"store": GraphStore(rt._requests), "stream_writer": rt.emit}
             # Where `get_store` and `get_stream_writer` look. LangGraph has no public name for it.
             config["configurable"]["__pregel_runtime"] = GraphRuntime(context=_Members(rt.context), **shared)
+            config["configurable"] |= interrupts.for_config()
             args |= dict.fromkeys(self._stores, shared["store"])
             for key, hint in self._runtimes.items():
                 context_type, state_type, *_ = (*(hint_args := get_args(hint)), Any, Any)
@@ -188,13 +200,13 @@ class LangChainTool:
         return {"type": "tool_call", "id": rt.call_id, "name": self._tool.name, "args": args}, config
 
 
+def _is_interrupt(error: Exception) -> bool:
+    return _is_a(error, _of_langgraph("errors", "GraphInterrupt"))
+
+
 def _translated(error: Exception) -> Exception:
     if isinstance(error, ToolException):
         return Reported(type=type(error).__name__, message=str(error))
-    if isinstance(error, KeyError) and error.args == ("__pregel_scratchpad",):
-        return Reported(
-            message="This tool calls LangGraph's `interrupt`, which needs a graph. Give it `approval`."
-        )
     was_parsing = any(frame.name == "_parse_input" for frame in traceback.extract_tb(error.__traceback__))
     return InvalidArguments.among(error.errors()) if was_parsing and hasattr(error, "errors") else error
 

@@ -10,14 +10,15 @@ from langchain_core.tools import StructuredTool
 from langgraph.config import get_config
 from langgraph.prebuilt import ToolRuntime
 from langgraph.runtime import Runtime
-from typing_extensions import NotRequired
+from typing_extensions import NotRequired, Unpack
 
-from .._bridge import Answer, Bridge, Call, Client, Turn, digest, resolve
+from .._bridge import Answer, Bridge, Call, Client, Paused, Turn, digest, resolve
 from .._json import encode, id_text
 from .._plan import Plan
 from ..langgraph._input import as_json, members
-from ..types import Id, Tool
+from ..types import Id, Tool, Waiting
 from ._approval import ask
+from ._pauses import Pauses
 
 _RUNTIME = "toolyard_runtime"
 
@@ -77,6 +78,7 @@ class ToolyardMiddleware(AgentMiddleware[_State, Any, Any]):
         thread: Where state is kept: by default the config's `thread_id`, or else a new thread for each run.
         context: Sent in place of the runtime context. This and `thread` may be functions of the config.
         secret_context: The server's `auth.secret_context` keys, which are sent again with a decision.
+        waiting: Ways to end calls' waits. One that has none here, and needs someone, is an interrupt.
     """
 
     state_schema = _State
@@ -89,8 +91,10 @@ class ToolyardMiddleware(AgentMiddleware[_State, Any, Any]):
         context: Mapping[str, Any] | Callable[[RunnableConfig], Mapping[str, Any]] | None = None,
         secret_context: Collection[str] = (),
         toolset: str | None = None,
+        **waiting: Unpack[Waiting],
     ) -> None:
-        self._bridge, self._thread, self._context = Bridge(yard, toolset, secret_context), thread, context
+        self._bridge = Bridge(yard, toolset, secret_context, waiting, can_pause=True)
+        self._thread, self._context = thread, context
         self._offered = {tool["name"]: tool for tool in self._bridge.do(self._bridge.list_tools)}
         self.tools = [self._adapt(tool) for tool in self._offered.values()]
 
@@ -140,6 +144,7 @@ class ToolyardMiddleware(AgentMiddleware[_State, Any, Any]):
         # A subagent may have been given the tools without the middleware.
         kept = state.get("toolyard_turn") or _opening(state["messages"])
         call = Call(self._turn(kept, runtime.config, runtime.context), runtime.tool_call_id or "", name, args)
+        call.peers = [each["id"] or "" for each in _unanswered(state["messages"])]
         if call.id not in (gated := state.get("toolyard_gated", [])):
             ours = (
                 each["id"] or "" for each in _unanswered(state["messages"]) if each["name"] in self._offered
@@ -162,12 +167,22 @@ class ToolyardMiddleware(AgentMiddleware[_State, Any, Any]):
         def run(args: Any, toolyard_runtime: ToolRuntime) -> ToolMessage:
             if isinstance(ready := self._prepare(tool["name"], args, toolyard_runtime), ToolMessage):
                 return ready
-            return _message(ready[0], self._bridge.submit(*ready).result())
+            pauses = Pauses(ready[0])
+            while True:
+                try:
+                    return _message(ready[0], self._bridge.submit(*ready).result())
+                except Paused as paused:
+                    pauses.meet(paused)
 
         async def arun(args: Any, toolyard_runtime: ToolRuntime) -> ToolMessage:
             if isinstance(ready := self._prepare(tool["name"], args, toolyard_runtime), ToolMessage):
                 return ready
-            return _message(ready[0], await self._bridge.run(*ready))
+            pauses = Pauses(ready[0])
+            while True:
+                try:
+                    return _message(ready[0], await self._bridge.run(*ready))
+                except Paused as paused:
+                    pauses.meet(paused)
 
         return _Tool(
             name=tool["name"],

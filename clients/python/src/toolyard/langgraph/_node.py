@@ -5,16 +5,19 @@ import httpx
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langgraph.runtime import Runtime, get_runtime
 from langgraph.types import StreamWriter
+from typing_extensions import Unpack
 
+from .._attending import NEED_NOBODY
 from .._http import path
 from .._plan import Plan, handled
-from .._running import batch_request, unless_failed
+from .._running import batch_request
 from ..client import DEFAULT_RETRIES, DEFAULT_TIMEOUT, AsyncToolyard, Toolyard
 from ..errors import APIError
-from ..types import Batch, Event, Id, OnError
-from ._approvals import settle
+from ..threads import attendant_for, checked
+from ..types import Batch, Event, Id, OnError, Waiting
 from ._definitions import Definitions
 from ._input import NodeInput, as_json, members
+from ._interrupts import settle
 from ._output import to_output
 
 Context = Mapping[str, Any] | Callable[[RunnableConfig], Mapping[str, Any]]
@@ -58,6 +61,7 @@ class ToolyardNode(Runnable[Any, Any]):
         secret_context: The server's `auth.secret_context` keys, which are sent again with a decision.
         state_keys: The channels to send. By default, all that have a JSON form.
         parent_nodes: The `goto` targets that are in the parent graph.
+        waiting: Ways to end calls' waits. One that has none here, and needs someone, is an interrupt.
     """
 
     def __init__(
@@ -76,8 +80,9 @@ class ToolyardNode(Runnable[Any, Any]):
         parent_nodes: Collection[str] = (),
         timeout: float | httpx.Timeout = DEFAULT_TIMEOUT,
         retries: int = DEFAULT_RETRIES,
+        **waiting: Unpack[Waiting],
     ) -> None:
-        self.name = name
+        self.name, self._waiting = name, checked(waiting)
         self.client = Toolyard(url, api_key=api_key, user=user, timeout=timeout, retries=retries)
         # A graph outlives event loops, and a kept connection belongs to one.
         http = httpx.AsyncClient(limits=httpx.Limits(max_keepalive_connections=0))
@@ -130,6 +135,5 @@ class ToolyardNode(Runnable[Any, Any]):
             except APIError as refusal:
                 if not payload.shrink(refusal):
                     raise
-        secrets = {key: value for key, value in context.items() if key in self._secret_context}
-        batch = yield from settle(client, batch, secrets)
-        return to_output(unless_failed(batch), input, self._messages_key, self._parent_nodes)
+        attendant = attendant_for(client, self._waiting, context, self._secret_context, NEED_NOBODY)
+        return to_output((yield from settle(attendant, batch)), input, self._messages_key, self._parent_nodes)

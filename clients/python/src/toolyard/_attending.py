@@ -1,0 +1,153 @@
+"""Ending a batch's waits with what this program has: its client tools, a way to ask a person, and a model."""
+
+import dataclasses
+import functools
+import json
+import logging
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, cast
+
+from ._http import Resource
+from ._json import encode
+from ._plan import Invoke, Plan, Raised, Together
+from ._recent import Recent
+from ._running import Runner, batch_request, unless_failed
+from .batches import Batches
+from .errors import APIError
+from .types import Answer, Answering, Batch, Decision, PendingCall
+
+NEED_NOBODY = ("callback", "timer")
+EVERY_KIND = (*NEED_NOBODY, "approval", "client", "input", "subagent")
+
+_log = logging.getLogger("toolyard")
+_UNSEEN = "The client's function was interrupted, and may have taken effect. Check before you repeat it."
+
+# By the id of its wait, what came of each client tool that ran here, until the server has that.
+_unsent: Recent[Answer] = Recent(10_000)
+
+
+def secrets_in(context: Mapping[str, Any] | None, keys: Collection[str]) -> dict[str, Any]:
+    return {key: value for key, value in (context or {}).items() if key in keys}
+
+
+def _run_client_tool(function: Callable[..., Any], pending: PendingCall) -> Plan[Answer]:
+    id, interrupted = pending["id"], Answer(id=pending["id"], error=_UNSEEN)
+    if (earlier := _unsent.setdefault(id, lambda: interrupted)) is not interrupted:
+        return earlier
+    result = yield Invoke(functools.partial(function, **pending["args"]), catches=True)
+    if isinstance(result, Raised):
+        _log.warning("The client tool `%s` raised an exception.", pending["name"], exc_info=result.error)
+        answer = Answer(id=id, error=str(result.error) or type(result.error).__name__)
+    else:
+        try:
+            answer = Answer(id=id, result=json.loads(encode(result)))
+        except (TypeError, ValueError) as error:
+            answer = Answer(id=id, error=f"The function ran, but its result cannot be sent: {error}")
+    _unsent.set(id, answer)
+    return answer
+
+
+def _decision(pending: PendingCall, said: Any) -> Decision:
+    if isinstance(said, bool):
+        return {"id": pending["id"], "type": "approve" if said else "reject"}
+    if not isinstance(said, Mapping):
+        raise TypeError(f"For an approval, `ask` must give True, False or a decision, and not {said!r}.")
+    return cast(Decision, {**said, "id": pending["id"]})
+
+
+@dataclasses.dataclass(frozen=True)
+class Attendant:
+    batches: Batches[Any]
+    client_tools: Mapping[str, Callable[..., Any]] | None = None
+    ask: Callable[[PendingCall], Any] | None = None
+    run_subagent: Callable[[str, "Attendant"], Plan[Batch | None]] | None = None
+    secrets: Mapping[str, Any] | None = None
+    waits_for: Collection[str] = ()
+    """The kinds that it has no means to end, and waits for someone else to."""
+
+    @classmethod
+    def of(cls, resource: Resource[Any], options: Mapping[str, Any], **more: Any) -> "Attendant":
+        secrets = secrets_in(options.get("context"), options.get("secret_context", ()))
+        batches = Batches(resource._driver, resource._settings)
+        return cls(batches, options.get("client_tools"), options.get("ask"), secrets=secrets, **more)
+
+    def attend(self, batch: Batch, until: Callable[[Batch], bool] = lambda _: False) -> Plan[Batch]:
+        """The batch once it has ended, or else the one that waits for the caller: maybe a subagent's."""
+        while batch["status"] in ("waiting", "running"):
+            pending = batch.get("pending", [])
+            if batch["status"] == "running":
+                batch = yield from self.batches._wait(batch["id"])
+            elif until(batch):
+                return batch
+            elif runnable := [
+                p for p in pending if p["kind"] == "client" and p["name"] in (self.client_tools or {})
+            ]:
+                batch = yield from self._run_client_tools(batch["id"], runnable)
+            elif self.ask and (
+                asked := next((p for p in pending if p["kind"] in ("approval", "input")), None)
+            ):
+                batch = yield from self.reply(
+                    batch["id"], asked, (yield Invoke(functools.partial(self.ask, asked)))
+                )
+            elif self.run_subagent and (
+                children := [p["thread"] for p in pending if p["kind"] == "subagent"]
+            ):
+                ends = yield Together([self.run_subagent(thread, self) for thread in children])
+                stopped = [end for end in ends if end and end["status"] == "waiting"]
+                now = yield from self.batches._news(batch, 0 if stopped else None)
+                if stopped and now["status"] == "waiting" and all(p in pending for p in now["pending"]):
+                    needs_caller = any(p["kind"] not in (*NEED_NOBODY, "subagent") for p in now["pending"])
+                    return now if needs_caller else stopped[0]
+                batch = now
+            elif all(p["kind"] in self.waits_for for p in pending):
+                batch = yield from self._leave_to_others(batch)
+            else:
+                return batch
+        return unless_failed(batch)
+
+    def reply(self, batch: str, pending: PendingCall, said: Any) -> Plan[Batch]:
+        if pending["kind"] == "approval":
+            return self.batches._decide(batch, [_decision(pending, said)], self.secrets or None)
+        return self.batches._answer(batch, [{"id": pending["id"], "result": said}], self.secrets or None)
+
+    def _run_client_tools(self, id: str, calls: list[PendingCall]) -> Plan[Batch]:
+        answers = []
+        for pending in calls:
+            answers.append((yield from _run_client_tool((self.client_tools or {})[pending["name"]], pending)))
+        batch = yield from self._send(id, answers)
+        for answer in answers:
+            # What is kept from here on only stops a second run, by someone who saw the same `pending`.
+            _unsent.set(answer["id"], {"id": answer["id"], "error": _UNSEEN})
+        return batch
+
+    def _send(self, id: str, answers: list[Answer]) -> Plan[Batch]:
+        """A result that the server refuses becomes that call's error, or the batch would wait for ever."""
+        try:
+            return (yield from self.batches._answer(id, answers, self.secrets or None))
+        except APIError as refused:
+            if refused.code not in ("invalid_request", "too_large") or all(
+                "error" in each for each in answers
+            ):
+                raise
+            error = f"The client's function ran, and its result was refused: {refused.detail}"
+        if len(answers) == 1:
+            return (yield from self._send(id, [{"id": answers[0]["id"], "error": error}]))
+        yield from self._send(id, answers[:1])
+        return (yield from self._send(id, answers[1:]))
+
+    def _leave_to_others(self, batch: Batch) -> Plan[Batch]:
+        for pending in (p for p in batch["pending"] if p["kind"] not in NEED_NOBODY):
+            told = "`%s` waits in the batch %s, as a `%s` that this program was given no way to end."
+            _log.warning(told, pending["name"], batch["id"], pending["kind"])
+        return self.batches._news(batch)
+
+
+def execute(runner: Runner[Any], path: str, message: object, options: Mapping[str, Any]) -> Plan[Batch]:
+    # The request is made at once, so that it has the arguments as they are now.
+    sent = {key: value for key, value in options.items() if key not in Answering.__annotations__}
+    request, attendant = batch_request(path, message, sent), Attendant.of(runner, options)
+
+    def plan() -> Plan[Batch]:
+        return (yield from attendant.attend((yield from runner._execute(request))))
+
+    return plan()

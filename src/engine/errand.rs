@@ -1,0 +1,74 @@
+//! What a commit leaves to be done, by whichever replica gets to it. These are stored as they are.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::plan::Plan;
+use crate::json::Object;
+use crate::model::{CallError, Key, Principal, Space};
+use crate::storage::{Also, NewErrand, payload};
+use crate::thread::Writer;
+use crate::webhook::{self, EventType, Webhook};
+
+pub const LANE: Key = Key::NONE;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Errand {
+    /// Something that this batch waits for has come.
+    Wake {
+        batch: String,
+    },
+    Cancel {
+        space: Space,
+        batch: String,
+    },
+    /// Stops the work on a subagent's thread.
+    Dismiss {
+        space: Space,
+        thread: String,
+    },
+    Update(JobUpdate),
+}
+
+/// What a job wrote, for its thread's next version.
+#[derive(Serialize, Deserialize)]
+pub struct JobUpdate {
+    pub job: String,
+    pub caller: Arc<Principal>,
+    pub thread: String,
+    pub writer: Writer,
+    pub updates: Vec<Object>,
+}
+
+impl Errand {
+    pub fn now(self) -> Also {
+        self.after(Duration::ZERO)
+    }
+
+    pub fn after(self, delay: Duration) -> Also {
+        Also::Errand(NewErrand::new(LANE, delay, payload::encode(&self)))
+    }
+}
+
+/// Ends a wait from outside its batch.
+pub fn send_signal(key: Key, batch: &str, result: &Result<Value, CallError>, or_stale: bool) -> [Also; 2] {
+    [
+        Also::SendSignal { key, payload: payload::encode(result), or_stale },
+        Errand::Wake { batch: batch.to_owned() }.now(),
+    ]
+}
+
+pub fn announce<'a>(
+    kind: EventType,
+    plan: &'a Plan,
+    webhooks: &'a [Webhook],
+) -> impl Iterator<Item = Also> + 'a {
+    webhooks.iter().filter(move |webhook| webhook.wants(kind)).map(move |webhook| {
+        let event = webhook::event(kind, &plan.caller.space, plan.thread_id.as_deref(), &plan.id);
+        Also::Errand(NewErrand::new(webhook.lane, Duration::ZERO, payload::wrap(event.as_bytes())))
+    })
+}

@@ -1,0 +1,216 @@
+//! Ends waits on a caller's word. The first word on a wait stands.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::answer::{Answer, Ignored};
+use super::answered::Answered;
+use super::ledger::{self, Entry};
+use super::pending::{self, Pending, PendingKind};
+use super::progress::Stage;
+use super::replies::{Replies, Reply, invalid};
+use super::request::Origin;
+use super::service::Engine;
+use super::{endings, recovery};
+use crate::capacity::long_work;
+use crate::model::{Limits, Principal, Refusal, RefusalCode};
+use crate::policy::{self, Awaited, Ending, Resolution, Wait};
+use crate::schema::Validator;
+use crate::storage::{BatchStatus, Fenced};
+use crate::{clock, json};
+
+impl Engine {
+    pub async fn reply(
+        self: &Arc<Self>,
+        caller: Arc<Principal>,
+        id: &str,
+        replies: Replies,
+        origin: Origin,
+    ) -> Result<Answered, Refusal> {
+        let registry = self.registry();
+        if let Some(key) = replies.secrets.keys().find(|key| !registry.secret_keys.contains(key)) {
+            return Err(Refusal::invalid(format!(
+                "`context.{key}` is not under `auth.secret_context`, and a decision or an answer can bring no other context."
+            )));
+        }
+        let seat = self.admission.seat(&registry.limits, &caller, None)?;
+        let (engine, id, origin) =
+            (Arc::clone(self), id.to_owned(), Origin { secrets: replies.secrets, ..origin });
+        self.to_completion(async move {
+            let _seat = seat;
+            apply(&engine, &caller, &id, &replies.all, origin).await
+        })
+        .await
+    }
+}
+
+async fn apply(
+    engine: &Engine,
+    caller: &Arc<Principal>,
+    id: &str,
+    replies: &[Reply],
+    mut origin: Origin,
+) -> Result<Answered, Refusal> {
+    loop {
+        let row = ledger::find(&engine.storage, &caller.space, id).await?;
+        if row.status != BatchStatus::Waiting {
+            // A batch that runs for one wait's sake may still have others open, and those take their replies after it.
+            let open = if row.status.is_finished() { Vec::new() } else { Answer::in_brief(&row)?.pending };
+            let answered = recovery::await_answer(engine, id, &origin).await?;
+            if replies.iter().any(|reply| open.iter().any(|pending| reply.is_for(pending))) {
+                continue;
+            }
+            let reason = "The batch no longer waits for this. It was decided or answered before, expired, or was cancelled.";
+            return Ok(
+                answered.ignoring(replies.iter().map(|reply| reply.ignored(reason.to_owned())).collect())?
+            );
+        }
+        // A cancel that was cut short by a crash still stands.
+        if row.cancel_requested {
+            let _: Fenced<Answered> = recovery::take_over_and_close(engine, &row, &origin).await?;
+            continue;
+        }
+        let Fenced::Applied(mut entry) = ledger::read(&engine.storage, &row).await? else { continue };
+        let has_changed = endings::take_what_has_come(&engine.storage, &mut entry, &row).await?;
+        let (ended, ignored) = end_waits(&mut entry, replies, caller, &engine.registry().limits)?;
+        if ended.is_empty() && !has_changed {
+            return Ok(Answered::stored(&row, &engine.storage).await?.ignoring(ignored)?);
+        }
+        // The secrets of a key's own `context` are at hand again if that same key replies.
+        if caller.key() == entry.plan.caller.key() {
+            let secret_keys = Arc::clone(&engine.registry().secret_keys);
+            let own = caller.context.iter().filter(|(key, _)| secret_keys.contains(key));
+            origin.secrets.extend(own.map(|(key, value)| (key.clone(), value.clone())));
+        }
+        if let Fenced::Applied(answered) = recovery::store_endings(engine, entry, &ended, &origin).await? {
+            return Ok(answered.ignoring(ignored)?);
+        }
+    }
+}
+
+/// The position of one of the model's calls, and a path in its journal.
+type Place = (usize, String);
+
+fn end_waits(
+    entry: &mut Entry,
+    replies: &[Reply],
+    caller: &Arc<Principal>,
+    limits: &Limits,
+) -> Result<(Vec<Place>, Vec<Ignored>), Refusal> {
+    let by_id: HashMap<_, Place> = (entry.progress.iter().enumerate())
+        .flat_map(|(position, call)| call.journal.waits().map(move |(path, _)| (position, path.to_owned())))
+        .map(|(position, path)| (pending::id_of(&entry.plan.id, position, &path), (position, path)))
+        .collect();
+    let (mut ended, mut ignored) = (Vec::new(), Vec::new());
+    for (index, reply) in replies.iter().enumerate() {
+        let refuse = |reason: &str| invalid(reply.is_decision, index, reason);
+        let (position, path) = match &reply.id {
+            Some(id) => by_id
+                .get(id)
+                .cloned()
+                .ok_or_else(|| refuse("nothing in this batch has waited under that `id`"))?,
+            None => (reply.position(entry).map_err(refuse)?, policy::approval_path("")),
+        };
+        let call = &mut entry.progress[position];
+        let Some(wait) = call.journal.wait(&path) else {
+            ignored.push(reply.ignored("The call has finished, and waits for nothing.".to_owned()));
+            continue;
+        };
+        reply.check_kind(wait).map_err(|reason| refuse(&reason))?;
+        if wait.ended.is_some() || wait.expires_at <= clock::now() {
+            ignored.push(reply.ignored(why_over(wait)));
+            continue;
+        }
+        if let (false, Resolution::Answered(result)) = (reply.is_decision, &reply.resolution) {
+            if json::size(result) > limits.result.bytes() {
+                let reason = refuse(&format!("`result` is larger than `limits.result` ({})", limits.result));
+                return Err(Refusal { code: RefusalCode::TooLarge, ..reason });
+            }
+            if let Awaited::Client { schema: Some(schema), .. }
+            | Awaited::Input { schema: Some(schema), .. } = &wait.awaits
+            {
+                long_work::run(|| Validator::compile(schema.clone())?.check(result))
+                    .map_err(|reason| refuse(&format!("`result` does not fit its schema: {reason}")))?;
+            }
+        }
+        call.end_wait(
+            &path,
+            Ending { by: Some(Arc::clone(caller)), ..Ending::now(reply.resolution.clone()) },
+        );
+        ended.push((position, path));
+    }
+    Ok((ended, ignored))
+}
+
+fn why_over(wait: &Wait) -> String {
+    match wait.ended.as_deref() {
+        Some(Ending { by: Some(caller), .. }) => {
+            format!(
+                "It was {} before, by `{}`.",
+                if wait.is_approval() { "decided" } else { "answered" },
+                caller.name
+            )
+        }
+        Some(Ending { resolution: Resolution::Failed(error), .. }) => {
+            format!("It came too late. {}", error.message)
+        }
+        _ => "It came too late. The wait has expired.".to_owned(),
+    }
+}
+
+impl Reply {
+    fn ignored(&self, reason: String) -> Ignored {
+        Ignored { id: self.id.clone(), tool_call_id: self.tool_call_id.clone(), index: self.index, reason }
+    }
+
+    fn names_call(&self, position: usize, call_id: &str) -> bool {
+        self.tool_call_id.as_ref().is_none_or(|id| id == call_id)
+            && self.index.is_none_or(|index| index == position)
+    }
+
+    fn is_for(&self, pending: &Pending) -> bool {
+        self.id
+            .as_ref()
+            .map_or_else(|| self.names_call(pending.index, &pending.tool_call_id), |id| *id == pending.id)
+    }
+
+    fn check_kind(&self, wait: &Wait) -> Result<(), String> {
+        let kind = PendingKind::of(&wait.awaits);
+        let way = match kind {
+            PendingKind::Approval if !self.is_decision => "through `/decisions`",
+            PendingKind::Client | PendingKind::Input if self.is_decision => "through `/answers`",
+            PendingKind::Approval | PendingKind::Client | PendingKind::Input => return Ok(()),
+            PendingKind::Callback => "by a POST to its URL",
+            PendingKind::Timer => "by itself",
+            PendingKind::Subagent => "with its thread's turn",
+        };
+        Err(format!("this wait's kind is `{}`, which ends {way}", json::as_text(&json::to_value(&kind))))
+    }
+
+    /// The model's call whose own approval this is about. A repeated decision finds the call that it has already ended.
+    fn position(&self, Entry { plan, progress, .. }: &Entry) -> Result<usize, &'static str> {
+        if self.tool_call_id.is_none() && self.index.is_none() {
+            return Err("it needs `id`, `tool_call_id` or `index`");
+        }
+        let named =
+            || (0..progress.len()).filter(|position| self.names_call(*position, &plan.calls[*position].id));
+        let (finished, open): (Vec<_>, Vec<_>) = named()
+            .filter(|position| {
+                progress[*position].is_finished() || progress[*position].own_approval().is_some()
+            })
+            .partition(|position| progress[*position].is_finished());
+        match (open.as_slice(), finished.first()) {
+            ([only], _) => Ok(*only),
+            ([], _)
+                if named().any(|position| {
+                    matches!(progress[position].stage, Stage::Suspended | Stage::Resolved)
+                }) =>
+            {
+                Err("that call waits, but not for its own approval. Give the `id` of the entry in `pending`")
+            }
+            ([], Some(first)) => Ok(*first),
+            ([], None) => Err("no call of this batch waits under that `tool_call_id` or `index`"),
+            _ => Err("several calls have this id, so give `index`"),
+        }
+    }
+}
