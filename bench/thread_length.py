@@ -12,16 +12,14 @@ import http.client
 import json
 import os
 import random
-import re
 import sqlite3
 import statistics
-import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 import psycopg
+from serving import serving
 
 SHORT_TURN = 10
 CONFIG = """
@@ -41,26 +39,6 @@ tools:
     update: {count: 1}
     effect: write
 """
-
-
-@contextlib.contextmanager
-def serving(binary: Path, folder: Path, database: str) -> Iterator[http.client.HTTPConnection]:
-    (folder / "toolyard.yaml").write_text(CONFIG)
-    log = folder / "server.log"
-    command = [str(binary.resolve()), "serve", "--listen", "127.0.0.1:0", "--database-url", database]
-    with (
-        log.open("w") as output,
-        subprocess.Popen(command, cwd=folder, stdout=output, stderr=output) as server,
-    ):
-        try:
-            while not (address := re.search(r"listening on http://(\S+)", log.read_text())):
-                if server.poll() is not None:
-                    raise SystemExit(log.read_text())
-                time.sleep(0.05)
-            with contextlib.closing(http.client.HTTPConnection(address[1])) as connection:
-                yield connection
-        finally:
-            server.terminate()
 
 
 def take_turn(connection: http.client.HTTPConnection, thread: str, tool: str, turn: int) -> float:
@@ -130,7 +108,7 @@ def main() -> None:
         parser.error("this takes at least 5 turns and 1 sample")
     with tempfile.TemporaryDirectory() as folder:
         database = options.database_url or f"sqlite://{folder}/storage.db"
-        with serving(options.binary, Path(folder), database) as connection:
+        with serving(options.binary, Path(folder), CONFIG, database) as (connection, _):
             grow(connection, database, options.turns)
             print(f"\n| Effect | Median ms at turn {SHORT_TURN} | Late turns | Median ms there | Ratio |")
             print("|---|---|---|---|---|")

@@ -82,7 +82,8 @@ export function approvalCard(first, onFinished) {
     // A late reply is no error: the answer tells of the one that came first.
     const unheeded = reply.type === "reject" ? "This call was not rejected." : "Yours changed nothing.";
     const [late] = batch.ignored ?? [];
-    fill(notice, late && problem(`${late.reason} ${unheeded}`));
+    const reason = batch.status === "waiting" ? late?.reason : "Someone else decided first, or the wait had ended.";
+    fill(notice, late && problem(`${reason} ${unheeded}`));
     show(batch);
     card.focus();
   }

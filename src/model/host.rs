@@ -74,6 +74,8 @@ pub trait Replay: Sync {
 
     /// Drops code that is stuck and idle. Its call waits, or fails if the code has strayed from its journal.
     async fn stop(&self) -> Infallible;
+
+    fn has_stopped(&self) -> bool;
 }
 
 /// Once code has ended, a nested call that it did not await must still finish, or wait, and be accounted for.

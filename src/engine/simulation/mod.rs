@@ -60,7 +60,9 @@ fn the_guarantees_hold_whichever_commit_goes_wrong() {
         seed += 1;
     }
     println!("{faults} faults, up to seed {}: {seen:?}", seed - 1);
-    for expected in ["completed", "cancelled", "success", "outcome_unknown", "rejected"] {
-        assert!(seen.contains_key(expected), "no run came to `{expected}`: {seen:?}");
+    for expected in
+        ["completed", "cancelled", "success", "outcome_unknown", "rejected", "saga", "job", "task"]
+    {
+        assert!(seen.get(expected) > Some(&0), "no run came to `{expected}`: {seen:?}");
     }
 }

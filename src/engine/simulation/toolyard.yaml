@@ -1,9 +1,18 @@
-# The simulation puts a body of its own in each of these tools.
+# The simulation puts a body of its own in each tool but `task`, and makes the sagas durable.
 storage: {lease: 1s}
 limits: {thread_wait: 3s, batch_timeout: 20s}
 state:
   channels:
     paid: {reducer: sum, default: 0}
+routing:
+  start: lead
+  agents:
+    lead:
+      prompt: Lead.
+      tools: [look, put, pay, pay_twice, refund, wire, scarce, flaky, saga, export, saga_as_job, team]
+    helper: {prompt: Help., tools: [pay]}
+toolkits:
+  team: {kind: subagents, agents: [helper], overrides: {task: {expires: 3s}}}
 tools:
   look: {description: Reads., content: Done., params: &params {tag: string}}
   put: {description: Sets., content: Done., params: *params, effect: idempotent, concurrent: false}
@@ -19,3 +28,12 @@ tools:
     effect: write
     retry: {attempts: 4, backoff: 100ms}
     fallback: pay
+  saga: {description: Writes before and after a gated call., content: Done., params: *params, uses: [pay, wire]}
+  saga_as_job: {description: The same., content: Done., params: *params, uses: [pay, wire], background: true}
+  export:
+    description: Writes, and becomes a job about half of the time.
+    content: Done.
+    params: *params
+    effect: write
+    update: {paid: 1}
+    background: {after: 100ms}

@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::json;
-use crate::model::{Effect, ErrorCode, Outcome, Output};
+use crate::model::{CallError, Effect, ErrorCode, Outcome, Output};
 use crate::registry::Registry;
 use crate::storage::faults::Saboteur;
 use crate::storage::{BatchStatus, Storage};
-use crate::tool::{Body, Built, Invocation};
+use crate::tool::{Body, Built, Code, Invocation, Pause};
 
 pub struct Upstream {
     pub writes: Mutex<Vec<Written>>,
@@ -53,13 +53,16 @@ pub fn connect(
     storage: &Arc<Storage>,
     link: &Arc<dyn Saboteur>,
 ) {
-    for tool in registry.tools.by_name.values_mut().map(|tool| Arc::get_mut(tool).unwrap()) {
+    let tools = registry.tools.by_name.values_mut().filter(|tool| tool.spec.name != "task");
+    for tool in tools.map(|tool| Arc::get_mut(tool).unwrap()) {
         let body = SimulatedBody {
             upstream: Arc::clone(upstream),
             storage: Arc::clone(storage),
             link: Arc::clone(link),
         };
-        tool.built = Some(Built::new(body, tool.own_effect));
+        tool.options.durable = Some(tool.spec.name.starts_with("saga"));
+        tool.built =
+            Some(Built::new(body, tool.own_effect).pausing(Pause::ByReplay(Code::Function("".into()))));
     }
 }
 
@@ -94,8 +97,25 @@ impl Body for SimulatedBody {
                     call.host.call("pay", json::into_object(json!({"tag": format!("{tag}{part}")}))).await?;
                 }
             }
+            "saga" | "saga_as_job" => {
+                durably(call, "pay", format!("{tag}a")).await?;
+                match durably(call, "wire", format!("{tag}b")).await {
+                    Err(error) if error.code != ErrorCode::Rejected => return Err(error),
+                    _ => durably(call, "pay", format!("{tag}c")).await?,
+                };
+            }
             _ => {}
         }
         Ok(Output::of(tag))
+    }
+}
+
+/// A nested call, made as the host of a script or a function makes it.
+async fn durably(call: &Invocation<'_>, tool: &str, tag: String) -> Result<Value, CallError> {
+    let replay = call.host.replay().expect("a saga is durable");
+    tokio::select! {
+        biased;
+        answer = call.host.call(tool, json::into_object(json!({"tag": tag}))) => answer,
+        () = replay.stuck(1) => match replay.stop().await {},
     }
 }

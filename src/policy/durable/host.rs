@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::future::{pending, poll_fn};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -46,6 +46,7 @@ pub struct Durable<'a> {
     turns: Mutex<Turns>,
     earlier: Run,
     told: AtomicU64,
+    has_stopped: AtomicBool,
     held: Mutex<Held>,
 }
 
@@ -109,6 +110,7 @@ impl<'a> Durable<'a> {
             turns: Turns::new(&journal, path).into(),
             earlier,
             told: AtomicU64::new(0),
+            has_stopped: AtomicBool::new(false),
             held: held.into(),
         })
     }
@@ -328,7 +330,12 @@ impl Replay for Durable<'_> {
         if self.turns.lock().caught_up.is_cancelled() { QUIET } else { to_come_back }
     }
 
+    fn has_stopped(&self) -> bool {
+        self.has_stopped.load(Ordering::Relaxed)
+    }
+
     async fn stop(&self) -> Infallible {
+        self.has_stopped.store(true, Ordering::Relaxed);
         let has_caught_up = self.turns.lock().caught_up.is_cancelled();
         self.stop.spring(if has_caught_up { Stop::Waits } else { Stop::Failed(self.strayed()) }).await
     }

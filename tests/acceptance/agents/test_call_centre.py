@@ -1,14 +1,13 @@
 """examples/call-centre, played by its own client against a scripted model."""
 
 import contextlib
-import json
 import shutil
 import sqlite3
 import subprocess
 import sys
 
 from harness import ROOT
-from harness.agents import Loopback, Thread, new_id
+from harness.agents import Loopback, Thread, completion
 
 ACCOUNT = {"name": "Ada Byrne", "email": "Ada@Example.com", "plan": "fibre"}
 REPORTS = [
@@ -44,18 +43,6 @@ AGENTS = {
     "signup": ("You open accounts", {"sign_up", "hand_back"}),
     "report": ("You take reports", {"file_report", "hand_back"}),
 }
-
-
-def completion(action):
-    message = {"role": "assistant", "content": action}
-    if not isinstance(action, str):
-        function = {"name": action[0], "arguments": json.dumps(action[1])}
-        message |= {
-            "content": None,
-            "tool_calls": [{"id": new_id(), "type": "function", "function": function}],
-        }
-    choice = {"index": 0, "message": message, "finish_reason": "stop" if message["content"] else "tool_calls"}
-    return {"id": new_id(), "object": "chat.completion", "model": "scripted", "choices": [choice]}
 
 
 def play(server, model, script):

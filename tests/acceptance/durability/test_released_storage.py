@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import Postgres, call
+from harness import Postgres, call, wait_for
 from harness.durability import codes, contents
+from harness.durability.waiting import answer, comes_to, say
 
 DUMPS = sorted(Path(__file__).with_name("released").glob("*.sql"))
 FOR_EVER = "18250d"
@@ -39,6 +40,38 @@ CONFIG = {
         "refund": {"description": "Refund.", "approval": {"expires": FOR_EVER}, "content": "Refunded."},
     },
 }
+LATER_TOOLS = {
+    "locate": {"description": "Locate.", "client": True, "expires": FOR_EVER},
+    "saga": {
+        "description": "Write, and wait in three ways.",
+        "durable": True,
+        "expires": FOR_EVER,
+        "uses": ["note", "locate", "task"],
+        "script": """await rt.call('note', {text: 'before'})
+            const task = rt.call('task', {agent: 'helper', description: 'Help.'})
+            return Promise.all([rt.ask('Why?'), rt.call('locate'), task])""",
+    },
+    "job": {
+        "description": "Ask in the background.",
+        "durable": True,
+        "background": True,
+        "expires": FOR_EVER,
+        "script": "return rt.result({content: 'Done.', update: {notes: [await rt.ask('What?')]}})",
+    },
+}
+LATER_CONFIG = CONFIG | {
+    "tools": CONFIG["tools"] | LATER_TOOLS,
+    "toolkits": {
+        "team": {"kind": "subagents", "agents": ["helper"], "overrides": {"task": {"expires": FOR_EVER}}}
+    },
+    "routing": {
+        "start": "lead",
+        "agents": {
+            "lead": {"prompt": "Lead.", "tools": ["saga", "job"]},
+            "helper": {"prompt": "Help.", "tools": []},
+        },
+    },
+}
 LONG = "é\0" * 400
 KEY = {"Idempotency-Key": "first"}
 FIRST = [
@@ -58,16 +91,49 @@ def fill(server):
     server.http.put("/v1/tools/own", json={"description": "Own.", "script": "return 7"}).raise_for_status()
 
 
-@pytest.mark.parametrize("dump", DUMPS, ids=lambda dump: dump.stem)
-def test_it_opens_with_its_threads_ledger_keys_items_and_tools(serve, postgres, tmp_path, dump):
+def fill_with_waits(server):
+    """Under `LATER_CONFIG`, for the dumps that are named `waits`."""
+    server.execute(call("job"), thread="waits")
+    assert server.post_calls(call("saga"), thread="waits").status_code == 202
+
+
+@pytest.fixture
+def restored(dump, postgres, tmp_path):
     if dump.stem.endswith("postgres"):
         database = postgres.new_database()
         Postgres.sql(database, dump.read_text())
-    else:
-        database = f"sqlite://{tmp_path}/released.db"
-        with contextlib.closing(sqlite3.connect(tmp_path / "released.db")) as file:
-            file.executescript(dump.read_text())
-    server = serve(CONFIG, database=database)
+        return database
+    with contextlib.closing(sqlite3.connect(tmp_path / "released.db")) as file:
+        file.executescript(dump.read_text())
+    return f"sqlite://{tmp_path}/released.db"
+
+
+def each_dump(has_waits):
+    dumps = [dump for dump in DUMPS if ("waits" in dump.stem) == has_waits]
+    assert dumps
+    return pytest.mark.parametrize("dump", dumps, ids=lambda dump: dump.stem)
+
+
+@each_dump(has_waits=True)
+def test_its_journals_jobs_and_subagents_go_on(serve, restored):
+    server = serve(LATER_CONFIG, database=restored)
+    saga, job = sorted(
+        server.http.get("/v1/batches?status=waiting").json()["batches"], key=lambda b: len(b["id"])
+    )
+    assert contents(answer(server, job, {"result": "after"}).json()) == ["Done."]
+    for pending in saga["pending"]:
+        if "thread" in pending:
+            say(server, pending["thread"], "subagent")
+        else:
+            answer(server, saga, {"id": pending["id"], "result": pending["kind"]})
+    assert contents(comes_to(server, saga)) == ['["input","client","subagent"]']
+    wait_for(lambda: server.http.get("/v1/threads/waits").json()["state"]["notes"] == ["before", "after"])
+
+
+@pytest.mark.parametrize("named_by", ["tool_call_id", "id"])
+@each_dump(has_waits=False)
+def test_it_opens_with_its_threads_ledger_keys_items_and_tools(serve, restored, named_by):
+    server = serve(CONFIG, database=restored)
 
     def get(path):
         return server.http.get(path).raise_for_status().json()
@@ -83,7 +149,9 @@ def test_it_opens_with_its_threads_ledger_keys_items_and_tools(serve, postgres, 
     assert contents(server.execute(call("ticket", name="T-2"), call("own"))) == ["T-1", "7"]
 
     (waiting,) = get("/v1/batches?status=waiting")["batches"]
-    approval = {"decisions": [{"tool_call_id": "c5", "type": "approve"}]}
+    (pending,) = waiting["pending"]
+    assert (pending["kind"], pending["tool_call_id"], waiting["next"]) == ("approval", "c5", "approval")
+    approval = {"decisions": [{named_by: pending[named_by], "type": "approve"}]}
     decided = server.http.post(f"/v1/batches/{waiting['id']}/decisions", json=approval).json()
     assert (codes(decided), decided["changed"]) == (["success", "success"], {"notes": ["c", "asked"]})
 

@@ -17,7 +17,8 @@ from dataclasses import dataclass
 import httpx
 
 from harness import Postgres, call, wait_for
-from harness.durability import Proxy, Upstream, ai, codes, config, http_tool, keyed, transcript
+from harness.durability import Proxy, Upstream, ai, codes, http_tool, keyed, pages, transcript
+from harness.durability.waiting import durable, read, waiting_config
 
 FAULTS = int(os.environ.get("CRASH_FAULTS", "6"))
 SEED = int(os.environ.get("CRASH_SEED", "1"))
@@ -34,6 +35,12 @@ TOOLS = {
         "uses": ["charge"],
         "script": "return rt.call('charge', args)",
     },
+    "saga": durable(
+        """const charge = part => rt.call('charge', {name: args.name + part})
+        await charge(''); await rt.ask('Go on?'); await charge('-second')""",
+        "charge",
+    ),
+    "export": http_tool("POST", background={"after": "40ms"}, update={"exports": 1}),
 }
 
 
@@ -59,8 +66,11 @@ def new_batch(chance, name, turn):
         call("put", name=f"put-{name}"),
         call("look", name=f"look-{name}"),
         call("count"),
+        call("saga", name=f"write-saga-{name}"),
+        call("export", name=f"write-job-{name}"),
+        call("task", agent="helper", description=name),
     ]
-    message = ai(*chance.sample(calls, chance.randint(1, len(calls))), id=name)
+    message = ai(*chance.sample(calls, chance.randint(1, 6)), id=name)
     return Batch(chance.choice(THREADS), {"message": message}, keyed(name))
 
 
@@ -85,8 +95,33 @@ def attempt(http, batch, servers):
         response = batch.post(http, random.choice(alive)) if alive else None
     except httpx.TransportError:
         return None
-    assert response is None or response.status_code in (200, 409, 503), response.text
+    assert response is None or response.status_code in (200, 202, 409, 503), response.text
     return response if response is not None and response.status_code == 200 else None
+
+
+def attend(servers, stopping):
+    """Answers the sagas' questions and runs the subagents, each of which writes once."""
+    with httpx.Client(timeout=3 * LEASE_SECONDS, trust_env=False) as http:
+        while not stopping.wait(0.02):
+            url = random.choice(servers).url
+            with contextlib.suppress(httpx.HTTPError):
+                for batch in (
+                    http.get(f"{url}/v1/batches?status=waiting").raise_for_status().json()["batches"]
+                ):
+                    for pending in batch["pending"]:
+                        end_wait(http, url, batch, pending)
+
+
+def end_wait(http, url, batch, pending):
+    if not (child := pending.get("thread")):
+        answers = [{"id": pending["id"], "result": True}]
+        http.post(f"{url}/v1/batches/{batch['id']}/answers", json={"answers": answers}).raise_for_status()
+        return
+    name = f"write-child-{pending['args']['description']}"
+    writes = ai({"id": name, "name": "charge", "args": {"name": name}})
+    for turn, message in enumerate([writes, ai(content=name)]):
+        headers = keyed(f"{child}/{turn}")
+        http.post(f"{url}/v1/threads/{child}/execute", json=message, headers=headers).raise_for_status()
 
 
 class Faults:
@@ -145,6 +180,16 @@ class Faults:
         self.lose_replies(lands=False)
 
 
+def all_have_ended(server):
+    statuses = {batch["status"] for page in pages(server, "/v1/batches", "batches") for batch in page}
+    return statuses.isdisjoint({"running", "waiting"})
+
+
+def writes_of(one):
+    name = one["args"].get("name") or f"write-child-{one['args'].get('description')}"
+    return name, f"{name}-second"
+
+
 def check_transcript(server, thread, effects):
     """Checks a thread against the upstream, and gives each message's results by its id."""
     messages, results, counted = iter(transcript(server, thread)), {}, 0
@@ -155,7 +200,7 @@ def check_transcript(server, thread, effects):
         assert [reply.get("tool_call_id") for reply in replies] == asked, "a call has no result"
         for one, reply in zip(message["tool_calls"], replies, strict=True):
             counted += one["name"] == "count" and reply["status"] == "success"
-            if one["name"] != "count" and reply["status"] == "success":
+            if one["name"] not in ("count", "task", "export") and reply["status"] == "success":
                 assert one["args"]["name"] in effects, "a result claims an effect that never happened"
     assert server.http.get(f"/v1/threads/{thread}").json()["state"]["count"] == counted
     return results
@@ -164,14 +209,22 @@ def check_transcript(server, thread, effects):
 def check_ledger(server, thread, batches, effects):
     """Every write that landed is owned up to. Gives the outcomes of all calls."""
     asked = {one["id"]: one for batch in batches for one in batch.body["message"]["tool_calls"]}
-    outcomes = Counter()
+    outcomes, exports = Counter(), 0
     for batch in (batch for batch in batches if batch.thread == thread):
         answer = batch.post(server.http, server).json()
         for entry, code in zip(answer["calls"], codes(answer), strict=True):
-            outcomes[code] += 1
             name = asked[entry["tool_call_id"]]["args"].get("name", "")
+            if "job" in entry:
+                outcomes["jobs"] += 1
+                (code,) = codes(read(server, entry["job"]))
+            outcomes[code] += 1
+            outcomes[entry["name"]] += entry["name"] in ("saga", "task") and code == "success"
+            exports += entry["name"] == "export" and code == "success"
+            if code == "success" and entry["name"] in ("saga", "export"):
+                assert name + "-second" * (entry["name"] == "saga") in effects, f"{name} never wrote"
             if name.startswith("write-") and name in effects:
                 assert code in ("success", "outcome_unknown"), f"{name} landed, yet its result is {code}"
+    wait_for(lambda: server.http.get(f"/v1/threads/{thread}").json()["state"]["exports"] == exports)
     return outcomes
 
 
@@ -180,9 +233,12 @@ def test_faults_cause_no_duplicate_write_no_lost_batch_and_no_unanswered_call(se
         cluster = running.enter_context(contextlib.closing(Postgres("fsync=off")))
         proxy = running.enter_context(contextlib.closing(Proxy(cluster.new_database())))
         upstream = running.enter_context(contextlib.closing(Upstream(lambda: random.uniform(0.01, 0.08))))
-        settings = config(upstream, TOOLS, storage={"lease": f"{LEASE_SECONDS}s"})
+        settings = waiting_config(upstream, TOOLS, storage={"lease": f"{LEASE_SECONDS}s"})
+        settings["state"]["channels"]["exports"] = {"reducer": "sum", "default": 0}
         servers = [serve(settings, database=proxy.url) for _ in range(2)]
-        stopping = threading.Event()
+        stopping, all_ended = threading.Event(), threading.Event()
+        running.callback(all_ended.set)
+        attendants = [background.submit(attend, servers, all_ended) for _ in range(2)]
         agents = [background.submit(agent, number, servers, stopping) for number in range(AGENTS)]
         try:
             faults = Faults(servers, cluster, proxy, upstream).inflict(FAULTS)
@@ -191,7 +247,9 @@ def test_faults_cause_no_duplicate_write_no_lost_batch_and_no_unanswered_call(se
         batches = [batch for finished in agents for batch in finished.result()]
 
         server = servers[0]
-        wait_for(lambda: server.http.get("/v1/batches?status=running").json().get("batches") == [], 60)
+        wait_for(lambda: server.http.get("/v1/batches").is_success and all_have_ended(server), 60)
+        all_ended.set()
+        assert [attendant.result() for attendant in attendants] == [None, None]
         effects = upstream.counts()
         writes = {name: times for name, times in effects.items() if name.startswith(("write-", "once-"))}
         repeated = {name: times for name, times in writes.items() if times > 1}
@@ -207,12 +265,16 @@ def test_faults_cause_no_duplicate_write_no_lost_batch_and_no_unanswered_call(se
             assert [one["content"] for one in results] == [one["content"] for one in told], "a batch was lost"
             assert batch.post(server.http, server).content == batch.answer.content
         owned = {
-            one["args"].get("name") for batch in committed for one in batch.body["message"]["tool_calls"]
+            name
+            for batch in committed
+            for one in batch.body["message"]["tool_calls"]
+            for name in writes_of(one)
         }
+
         assert set(writes) <= owned, "a write landed that no thread knows of"
         outcomes = sum((check_ledger(server, thread, committed, effects) for thread in THREADS), Counter())
 
         print(f"seed {SEED}: {dict(faults)}, {proxy.lost} commits or replies lost")
         print(f"{len(batches)} batches sent, {len(acknowledged)} acknowledged, {len(committed)} committed")
         print(f"{len(writes)} writes, none repeated; results: {dict(outcomes)}")
-        assert acknowledged and writes
+        assert acknowledged and writes and all(outcomes[kind] for kind in ("saga", "jobs", "task"))

@@ -35,6 +35,25 @@ tools:
     params:
       region: {type: string, x-mcp-header: Region}
     content: "{{ args.region }}"
+  test_input_required_result_elicitation:
+    description: Ask for a name.
+    durable: true
+    script: |
+      const schema = {type: "object", properties: {name: {type: "string"}}, required: ["name"]}
+      return `Hello, ${(await rt.ask({key: "user_name", message: "What is your name?", schema})).name}!`
+  test_input_required_result_request_state: &confirm
+    description: Ask for a confirmation.
+    durable: true
+    script: |
+      await rt.ask({message: "Please confirm", schema: {type: "object", properties: {ok: {type: "boolean"}}}})
+      return "state-ok"
+  test_input_required_result_tampered_state: *confirm
+  test_input_required_result_multi_round:
+    description: Ask two things in turn.
+    durable: true
+    script: |
+      const ask = field => rt.ask({message: `Your ${field}?`, schema: {type: "object", required: [field]}})
+      return [await ask("name"), await ask("color")]
   json_schema_2020_12_tool:
     description: Take a contact, with a schema that uses much of 2020-12.
     input_schema:
@@ -65,9 +84,24 @@ IN_BOTH = [
     "json-schema-2020-12",
     "dns-rebinding-protection",
 ]
+# The suite's other input-required scenarios need sampling, roots or prompts.
+ELICITATION = [
+    f"input-required-result-{name}"
+    for name in [
+        "basic-elicitation",
+        "request-state",
+        "multi-round",
+        "missing-input-response",
+        "result-type",
+        "unsupported-methods",
+        "tampered-state",
+        "ignore-extra-params",
+        "validate-input",
+    ]
+]
 SCENARIOS = {
     "2025-11-25": [*IN_BOTH, "server-initialize", "ping"],
-    "2026-07-28": [*IN_BOTH, "http-header-validation", "http-custom-header-server-validation"],
+    "2026-07-28": [*IN_BOTH, "http-header-validation", "http-custom-header-server-validation", *ELICITATION],
 }
 
 

@@ -278,4 +278,27 @@ def test_a_typed_state_an_odd_artifact_and_an_interrupt(toolyard_local):
 
     batch = toolyard_local([where, pause]).execute(tool_calls=[call("where"), call("pause")], state=STARTING)
     assert (batch["messages"][0]["content"], batch["calls"][0]["artifact"]) == ("Oslo", ["Ellipsis"])
-    assert "`approval`" in batch["messages"][1]["content"]
+    assert "must be `durable`" in batch["messages"][1]["content"]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_durable_tools_interrupts_are_questions(toolyard_local, is_async):
+    def interview() -> list:
+        """Ask twice."""
+        return [interrupt("Sure?"), interrupt({"really": True})]
+
+    async def later() -> list:
+        """Ask twice."""
+        return interview()
+
+    yard, asked = (
+        toolyard_local([toolyard.tool(durable=True)(tool("interview")(later if is_async else interview))]),
+        [],
+    )
+    batch = yard.execute(
+        tool_calls=[call("interview")], ask=lambda each: asked.append(each["message"]) or len(asked)
+    )
+    assert (asked, batch["messages"][0]["content"].replace(" ", "")) == (
+        ["Sure?", '{"really":true}'],
+        "[1,2]",
+    )

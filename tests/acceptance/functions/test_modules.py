@@ -10,6 +10,8 @@ import threading
 import pytest
 
 from harness import ROOT, call, cli, functions, npm, wait_for
+from harness.durability import codes
+from harness.durability.waiting import decide, waits
 from harness.functions import module_config, result, write
 
 PYTHON = """
@@ -371,3 +373,24 @@ def test_a_commonjs_module_is_served_and_reloaded(node_project, serve):
     assert server.run(call("say"))["content"] == "one"
     save("second")
     wait_for(lambda: server.run(call("say"))["content"] == "second")
+
+
+@pytest.mark.parametrize("language", ["python", "node"])
+@pytest.mark.parametrize(
+    ("edit", "code"), [("", "success"), ("\n\n", "outcome_unknown")], ids=["same", "edited"]
+)
+def test_a_durable_function_outlasts_a_crash_but_not_an_edit(node_project, serve, language, edit, code):
+    folder = functions.new_folder(node_project)
+    others = {name: {"description": "Other.", "content": "1"} for name in ("double", "triple", "broken")}
+    settings = module_config(language) | {
+        "tools": others,
+        "state": {"channels": {"refunds": {"reducer": "append"}}},
+    }
+    server = serve(settings, folder=folder)
+    batch = waits(server, call("refund_both", key="k"))
+    server.kill()
+    with (folder / settings["toolkits"]["shop"]["module"]).open("a") as module:
+        module.write(edit)
+    server.start()
+    decide(server, batch, entry=0)
+    assert codes(decide(server, batch, entry=1).json()) == [code]

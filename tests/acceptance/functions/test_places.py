@@ -164,3 +164,22 @@ def test_a_result_that_cannot_be_sent_or_is_too_large_costs_only_its_call(yard):
 def test_a_timeout_costs_only_its_call(yard, key):
     assert yard.tools.call("dawdle", {"key": key})["error"]["code"] == "timeout"
     assert result(yard.tools.call("add", {"a": 1})) == 11
+
+
+@pytest.mark.parametrize(("approves", "said", "runs"), [(True, "Late", 2), (False, "Late rejected", 1)])
+def test_a_durable_function_starts_again_and_repeats_no_write(yard, key, approves, said, runs):
+    def ask(pending):
+        return "Late" if pending["kind"] == "input" else approves
+
+    batch = yard.execute(
+        tool_calls=[call("interview", key=key)], context={"plan": 1, "token": "hush-hush"}, ask=ask
+    )
+    assert json.loads(batch["messages"][0]["content"]) == [1, said, ["plan"]]
+    assert result(yard.tools.call("runs_of", {"key": key})) == runs
+
+
+def test_a_durable_functions_gated_calls_wait_at_once(yard, key):
+    batch = yard.execute(tool_calls=[call("refund_both", key=key)])
+    decisions = [{"id": pending["id"], "type": "approve"} for pending in batch["pending"]]
+    assert yard.batches.decide(batch["id"], decisions)["messages"][0]["content"] == "2"
+    assert [result(yard.tools.call("runs_of", {"key": key + part})) for part in "ab"] == [1, 1]

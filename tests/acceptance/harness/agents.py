@@ -94,6 +94,17 @@ class Store:
         return body(self.http.post("/v1/store/namespaces", json=fields))
 
 
+def completion(*actions):
+    """A chat completion with these words, or with these calls, each a name and its arguments."""
+    message = {"role": "assistant", "content": actions[0]}
+    if not isinstance(actions[0], str):
+        functions = [{"name": name, "arguments": json.dumps(args)} for name, args in actions]
+        calls = [{"id": new_id(), "type": "function", "function": function} for function in functions]
+        message |= {"content": None, "tool_calls": calls}
+    choice = {"index": 0, "message": message, "finish_reason": "stop" if message["content"] else "tool_calls"}
+    return {"id": new_id(), "object": "chat.completion", "model": "scripted", "choices": [choice]}
+
+
 class Loopback:
     """A JSON service whose `answer(path, body)` gives a status and a body. It keeps every request."""
 

@@ -33,6 +33,8 @@ tools:
     description: Add two integers.
     params: {a: integer, b: integer}
     script: return args.a + args.b
+  locate: {description: Ask the browser., client: true, output_schema: {type: string}}
+  confirm: {description: Ask the person., durable: true, script: "return rt.ask('Sure?')"}
   echo:
     description: Say the text back.
     params: {text: string}

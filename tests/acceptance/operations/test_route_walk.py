@@ -26,6 +26,8 @@ class Rule(NamedTuple):
 
 BATCH = {"json": {"tool_calls": [call("peek")]}, "headers": {"Idempotency-Key": "shared"}}
 ITEM = {"params": {"namespace": "notes", "key": "item"}}
+# Its URL is the secret: see durability/test_durable_scripts.py.
+ITS_OWN_CREDENTIAL = {"POST /v1/callbacks/{token}"}
 OPEN_TO_ALL = {"GET /healthz", "GET /readyz"}
 RULES = {
     "POST /v1/execute": Rule("execute", 200, BATCH),
@@ -60,6 +62,9 @@ RULES = {
     "GET /v1/batches/{id}": Rule("execute approve", 404),
     "POST /v1/batches/{id}/decisions": Rule(
         "approve", 404, {"json": {"decisions": [{"index": 0, "type": "approve"}]}}
+    ),
+    "POST /v1/batches/{id}/answers": Rule(
+        "execute", 404, {"json": {"answers": [{"id": "w_0", "result": 1}]}}
     ),
     "POST /v1/batches/{id}/cancel": Rule("execute", 404),
     "GET /v1/store/items": Rule("execute", 404, ITEM, backends_only=True),
@@ -136,7 +141,7 @@ def world(serve, issuer, database):
 
 def test_no_route_lets_in_a_caller_with_no_credential_scope_or_ownership(world, issuer):
     in_spec = {f"{method.upper()} {path}" for path, item in world.spec["paths"].items() for method in item}
-    assert in_spec == RULES.keys() | OPEN_TO_ALL, "give each new route a rule"
+    assert in_spec == RULES.keys() | OPEN_TO_ALL | ITS_OWN_CREDENTIAL, "give each new route a rule"
     before = world.belongings()
 
     for number, (operation, rule) in enumerate(RULES.items()):

@@ -194,7 +194,7 @@ impl Module {
             }
         };
         host.remarks.lock().also_mask(&call.facts.secrets);
-        lease.is_running = true;
+        lease.running = Some(call.host);
         let (mut exchange, advise) = (host.link.open(), |key: &str| self.enclosure.advice_on(key));
         let ended = tokio::select! {
             biased;
@@ -203,7 +203,7 @@ impl Module {
         };
         match ended {
             Ok(outcome) => {
-                lease.is_running = false;
+                lease.running = None;
                 Ok(outcome)
             }
             Err(Lost) => {

@@ -12,7 +12,7 @@ use tokio::task::JoinHandle;
 
 use super::frames::{FromHost, ToHost};
 use super::link::Link;
-use crate::model::{CallError, ErrorCode};
+use crate::model::{self, CallError, ErrorCode, Replay};
 use crate::sandbox::{Pipes, Process, Program};
 use crate::tool::process::{Owner, Remarks, cannot_start, sandbox_error};
 
@@ -128,7 +128,7 @@ pub struct Processes {
 pub struct Lease<'a> {
     processes: &'a Processes,
     host: Arc<Starting>,
-    pub is_running: bool,
+    pub running: Option<&'a dyn model::Host>,
 }
 
 impl Processes {
@@ -178,7 +178,7 @@ impl Processes {
                 host
             }
         };
-        Lease { processes: self, host, is_running: false }
+        Lease { processes: self, host, running: None }
     }
 
     /// It goes on starting even if the call that wanted it times out, so that the next one finds it ready.
@@ -199,7 +199,8 @@ impl Lease<'_> {
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        if self.is_running {
+        // A function that was stopped to wait was idle, unlike one that timed out.
+        if self.running.is_some_and(|call| !call.replay().is_some_and(Replay::has_stopped)) {
             self.processes.slots.lock().retain(|slot| !Arc::ptr_eq(&slot.host, &self.host));
         }
     }

@@ -10,6 +10,18 @@ const { url, apiKey, script, streams, options } = JSON.parse(process.argv[2]);
 const yard = new Toolyard({ url, apiKey });
 let [seen, messages, paused] = [[], [], []];
 
+const means = {
+  clientTools: { locate: () => "Bern" },
+  ask: ({ kind }) => (kind === "input" ? "rent" : true),
+  subagentFormat: "openai",
+  subagentModel({ messages }) {
+    const { role, content } = messages.at(-1);
+    const tool_calls = [{ id: "c", type: "function", function: { name: content, arguments: "{}" } }];
+    return role === "tool" ? { role: "assistant", content } : { role: "assistant", tool_calls };
+  },
+};
+if (options.attends) Object.assign(options, means);
+
 function respond({ prompt }) {
   const results = prompt.filter(({ role }) => role === "tool").flatMap(({ content }) => content);
   seen = results.map(({ toolCallId, output }) => [toolCallId, output.value ?? output.type]);

@@ -119,3 +119,26 @@ export const unsendable = tool({
 });
 
 export const repeat = tool({ ...read, input: z.object({ times: z.number() }), run: ({ times }) => "x".repeat(times) });
+
+export const tally = tool({ ...write, input: keyed, run: ({ key }) => count(key) });
+
+export const interview = tool({
+  ...write,
+  input: keyed,
+  durable: true,
+  uses: ["tally", "refund"],
+  async run({ key }, rt) {
+    const first = await rt.call("tally", { key });
+    let said = await rt.ask({ message: "Why?", schema: { type: "string" } });
+    await rt.call("refund", { key }).catch((error) => (said += ` ${error.code}`));
+    return [first, said, Object.keys(rt.context).sort()];
+  },
+});
+
+export const refund_both = tool({
+  ...write,
+  input: keyed,
+  durable: true,
+  uses: ["refund"],
+  run: async ({ key }, rt) => (await Promise.all(["a", "b"].map((part) => rt.call("refund", { key: key + part })))).length,
+});

@@ -127,3 +127,27 @@ def unsendable() -> object:
 def repeat(times: int) -> str:
     """Make a long text."""
     return "x" * times
+
+
+@tool
+def tally(key: str) -> int:
+    """Count a write."""
+    return count(key)
+
+
+@tool(durable=True, uses=["tally", "refund"])
+def interview(key: str, rt: Runtime) -> list[object]:
+    """Write, ask, and make a gated call."""
+    first = rt.call("tally", key=key)
+    said = rt.ask("Why?", {"type": "string"})
+    try:
+        rt.call("refund", key=key)
+    except ToolError as error:
+        said += f" {error.code}"
+    return [first, said, sorted(rt.context)]
+
+
+@tool(durable=True, uses=["refund"])
+async def refund_both(key: str, rt: Runtime) -> int:
+    """Make two gated calls at once."""
+    return len(await asyncio.gather(*(rt.call("refund", key=key + part) for part in "ab")))

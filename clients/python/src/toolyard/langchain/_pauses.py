@@ -1,4 +1,4 @@
-"""A batch that stops halfway, as interrupts. Each of its calls is a task of the graph's, with no result yet."""
+"""A batch that stops halfway, as interrupts. Each of its calls is a graph task with no result yet."""
 
 from langgraph.types import interrupt
 
