@@ -47,7 +47,7 @@ export function approvalsSection() {
     "div",
     "page narrow",
     h("h1", {}, "Approvals"),
-    h("p", "lead", "These calls do not go on until someone decides or answers. The first word stands."),
+    h("p", "lead", "These calls wait for a decision, an answer or something outside. The first word stands."),
     list,
     status,
   );
@@ -74,6 +74,8 @@ export function approvalCard(first, onFinished) {
   /** @type {Map<string, HTMLElement>} By id, so that what is typed into one stays when another is settled. */
   const entries = new Map();
   let isEnded = false;
+  let shownWaits = "";
+  const waitsOf = (/** @type {Batch} */ { pending = [] }) => pending.map(({ id }) => id).join();
 
   /** @param {Pending} pending @param {JsonObject} reply */
   async function send({ id, kind }, reply) {
@@ -101,6 +103,7 @@ export function approvalCard(first, onFinished) {
   function show(batch) {
     const isWaiting = batch.status === "waiting";
     isEnded = !isWaiting;
+    shownWaits = waitsOf(batch);
     card.classList.toggle("open", isWaiting);
     const heading = h(
       "div",
@@ -114,16 +117,16 @@ export function approvalCard(first, onFinished) {
       batch.calls.flatMap((call, index) =>
         call.status === "pending"
           ? (batch.pending ?? []).filter((pending) => pending.index === index).map((pending) => entry(batch, pending))
-          : h("div", "row", h("span", "name", call.name), badge(call.status, call.error?.code)),
+          : h("div", "row settled", h("span", "name", call.name), badge(call.status, call.error?.code)),
       );
     fill(card, heading, notice, isWaiting ? [...calls(), secretsFold] : outcome(batch));
     if (!isWaiting && !notice.firstChild) onFinished?.();
   }
 
-  // A call that goes on elsewhere may come to wait for something new.
+  // A wait may have been ended elsewhere, and its call may have come to a new one.
   card.addEventListener("news", (event) => {
     const batch = /** @type {CustomEvent<Batch>} */ (event).detail;
-    if (!isEnded && batch.pending?.some(({ id }) => !entries.has(id))) show(batch);
+    if (!isEnded && waitsOf(batch) !== shownWaits) show(batch);
   });
   show(first);
   return card;

@@ -69,6 +69,8 @@ function note(pending, ...words) {
 function answer(pending, send, lead, label) {
   const body = h("div");
   const form = valueForm(label, pending.schema ?? (pending.kind === "input" ? { type: "string" } : {}));
+  // An answer cannot be taken back, so an empty one is not sent by a slip.
+  form.element.querySelectorAll("[aria-required=true]").forEach((input) => input.setAttribute("required", ""));
   const reason = h("textarea", { rows: 2, required: true });
   const answering = actionForm(
     async () => send({ result: form.read() ?? null }),

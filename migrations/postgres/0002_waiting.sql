@@ -18,12 +18,15 @@ create table toolyard_errands (
     id bytea primary key,
     -- The engine, or one webhook.
     lane bytea not null,
+    -- Of a job's update: the thread that it is for.
+    thread bytea,
     -- When to try it next. A replica that takes it moves this on.
     due_at bigint not null,
     created_at bigint not null,
     payload bytea not null
 );
 create index toolyard_errands_due on toolyard_errands (lane, due_at);
+create index toolyard_errands_by_thread on toolyard_errands (thread, id) where thread is not null;
 
 -- Calls against a thread's caps, where its jobs and subagents make them too.
 create table toolyard_counts (

@@ -12,11 +12,13 @@ create index toolyard_signals_by_batch on toolyard_signals (batch);
 create table toolyard_errands (
     id blob primary key,
     lane blob not null,
+    thread blob,
     due_at integer not null,
     created_at integer not null,
     payload blob not null
 ) strict;
 create index toolyard_errands_due on toolyard_errands (lane, due_at);
+create index toolyard_errands_by_thread on toolyard_errands (thread, id) where thread is not null;
 
 create table toolyard_counts (
     thread blob not null,

@@ -7,8 +7,10 @@ use futures_util::future::{BoxFuture, try_join_all};
 use super::answer::Answer;
 use super::answered::Answered;
 use super::backoff::Backoff;
+use super::pending::Pending;
 use super::request::Origin;
 use super::service::Engine;
+use super::steps::claim::Obstacle;
 use super::{ledger, recovery};
 use crate::model::{Refusal, RefusalCode, Space};
 use crate::storage::{BatchRow, BatchStatus, Fenced};
@@ -31,12 +33,21 @@ impl Engine {
 async fn stop(engine: &Engine, space: &Space, row: BatchRow, origin: &Origin) -> Result<Answered, Refusal> {
     let pending = if row.status.is_finished() { Vec::new() } else { Answer::in_brief(&row)?.pending };
     let answered = close(engine, row, origin).await?;
-    // The commit left errands that would do this too, a moment later.
-    try_join_all(
-        pending.iter().flat_map(|entry| &entry.thread).map(|child| stop_thread(engine, space, child)),
-    )
-    .await?;
-    Ok(answered)
+    stop_subagents(engine, space, &pending).await.map(|()| answered)
+}
+
+/// Clears a thread of the batch that is in its way.
+pub async fn make_way(engine: &Engine, space: &Space, obstacle: Obstacle) -> Result<(), Refusal> {
+    let pending =
+        if let Obstacle::ToReject(row) = &obstacle { Answer::in_brief(row)?.pending } else { Vec::new() };
+    recovery::clear(engine, obstacle).await?;
+    stop_subagents(engine, space, &pending).await
+}
+
+/// The commit left errands that would do this too, but only after the caller had been answered.
+async fn stop_subagents(engine: &Engine, space: &Space, pending: &[Pending]) -> Result<(), Refusal> {
+    let children = pending.iter().flat_map(|entry| &entry.thread);
+    try_join_all(children.map(|child| stop_thread(engine, space, child))).await.map(drop)
 }
 
 async fn close(engine: &Engine, mut row: BatchRow, origin: &Origin) -> Result<Answered, Refusal> {

@@ -50,7 +50,13 @@ impl Errand {
     }
 
     pub fn after(self, delay: Duration) -> Also {
-        Also::Errand(NewErrand::new(LANE, delay, payload::encode(&self)))
+        let errand = NewErrand::new(LANE, delay, payload::encode(&self));
+        Also::Errand(match self {
+            Self::Update(JobUpdate { caller, thread, .. }) => {
+                errand.of_thread(caller.space.thread_key(&thread))
+            }
+            _ => errand,
+        })
     }
 }
 

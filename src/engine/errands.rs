@@ -12,9 +12,10 @@ use super::request::Preconditions;
 use super::service::Engine;
 use super::steps::claim::{Claim, Turn};
 use super::{cancel, recovery};
-use crate::model::{Key, Limits, Refusal};
+use crate::model::{Key, Limits, Refusal, Space};
+use crate::registry::Registry;
 use crate::storage::{self, Also, ErrandRow, Fenced, Write, payload};
-use crate::thread::{Cause, Edit};
+use crate::thread::{Cause, Edit, Thread};
 use crate::webhook::Webhook;
 
 /// How soon an errand is found that another replica left, or that has come due.
@@ -82,7 +83,7 @@ impl Engine {
 
     /// Gives the time until the next try, if one is needed.
     async fn try_errand(self: &Arc<Self>, row: &ErrandRow) -> Option<Duration> {
-        let (engine, id, errand) = (Arc::clone(self), row.id, payload::decode(&row.payload));
+        let (engine, errand) = (Arc::clone(self), payload::decode(&row.payload));
         let work = self.to_completion(async move {
             match errand? {
                 Errand::Wake { batch } => recovery::wake(&engine, &batch).await,
@@ -92,7 +93,7 @@ impl Engine {
                 Errand::Dismiss { space, thread } => {
                     cancel::stop_thread(&engine, &space, &thread).await.map(|()| true)
                 }
-                Errand::Update(update) => apply(&engine, id, update).await,
+                Errand::Update(update) => apply_all(&engine, &update.caller.space, &update.thread).await,
             }
         });
         let is_done = matches!(timeout(LONGEST_TRY, work).await, Ok(Ok(true)));
@@ -142,23 +143,30 @@ async fn deliver(webhook: &Webhook, row: &ErrandRow) -> Option<Duration> {
     })
 }
 
-/// Makes a job's update a version of its thread, in the write that ends the errand. It is false while a batch is open.
-async fn apply(engine: &Engine, errand: Key, update: JobUpdate) -> Result<bool, Refusal> {
-    let (registry, JobUpdate { job, caller, thread, writer, updates }) = (engine.registry(), update);
-    let mut claim = Claim::new(engine, &caller.space, &thread, Preconditions::default(), &registry.limits);
+/// Applies the updates of a thread's jobs, in the order that those finished. It is false while a batch is open.
+async fn apply_all(engine: &Engine, space: &Space, id: &str) -> Result<bool, Refusal> {
+    let registry = engine.registry();
+    let mut claim = Claim::new(engine, space, id, Preconditions::default(), &registry.limits);
     claim.deadline = Instant::now() + LONGEST_TRY / 2;
-    let thread = loop {
-        match claim.judge(claim.look().await?).await {
-            Ok(Turn::Free(thread)) => break thread,
-            Ok(Turn::Busy) => claim.wait(claim.deadline).await,
-            Ok(Turn::Blocked(_)) | Err(_) => return Ok(false),
+    loop {
+        let turn = claim.judge(claim.look().await?).await;
+        // Read after the thread, so that a deletion in between makes the write stale.
+        let Some((errand, stored)) = engine.storage.next_errand_of(&space.thread_key(id)).await? else {
+            return Ok(true);
+        };
+        match (turn, payload::decode(&stored)?) {
+            (Ok(Turn::Free(thread)), Errand::Update(update)) => {
+                let write = next_version(&thread, update, &registry).and([Also::FinishErrand(errand)]);
+                let _: Fenced = engine.storage.write(write).await?;
+            }
+            (Ok(Turn::Busy), _) => claim.wait(claim.deadline).await,
+            _ => return Ok(false),
         }
-    };
-    // A job is erased with its thread, and a thread that has the same id since is another.
-    if engine.storage.batch(&job).await?.is_none() {
-        return Ok(true);
     }
-    let mut edit = Edit::of(&thread);
+}
+
+fn next_version(thread: &Thread, update: JobUpdate, registry: &Registry) -> Write {
+    let (JobUpdate { job, caller, writer, updates, .. }, mut edit) = (update, Edit::of(thread));
     edit.head.last_batch = thread.head.last_batch.clone();
     if let Err(refusal) = updates.iter().try_for_each(|update| edit.update(update, false, registry.rules())) {
         tracing::warn!(
@@ -166,9 +174,8 @@ async fn apply(engine: &Engine, errand: Key, update: JobUpdate) -> Result<bool, 
             reason = refusal.detail,
             "a job's update does not fit its thread's state, and was not applied"
         );
-        return Ok(true);
+        return Write::new();
     }
     let cause = Cause { batch_id: Some(job), writers: vec![writer], ..Cause::new("job", &caller) };
-    let write = Write::of_thread(edit.to_write(&thread, cause)).and([Also::FinishErrand(errand)]);
-    Ok(engine.storage.write(write).await? == Fenced::Applied(()))
+    Write::of_thread(edit.to_write(thread, cause))
 }

@@ -17,7 +17,7 @@ use super::steps::plan::plan;
 use super::steps::recognise::recognise;
 use super::steps::reduce::reduce;
 use super::steps::run::run;
-use super::{job, queue};
+use super::{cancel, job, queue};
 use crate::model::Refusal;
 use crate::storage::Fenced;
 
@@ -69,7 +69,7 @@ async fn take_through_steps(engine: &Engine, arrival: &mut Arrival) -> Result<An
                     continue;
                 }
                 Turn::Blocked(obstacle) => {
-                    Box::pin(recovery::clear(engine, obstacle)).await?;
+                    Box::pin(cancel::make_way(engine, &arrival.submission.caller.space, obstacle)).await?;
                     continue;
                 }
             },

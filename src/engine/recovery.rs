@@ -179,10 +179,11 @@ async fn rebuild(engine: &Engine, entry: Entry, lease: Lease) -> Result<Box<Batc
 /// `by_caller` are the positions and paths of those that this request has ended.
 pub async fn store_endings(
     engine: &Engine,
-    entry: Entry,
+    mut entry: Entry,
     by_caller: &[(usize, String)],
     origin: &Origin,
 ) -> Result<Fenced<Answered>, Refusal> {
+    entry.progress.iter_mut().for_each(|call| call.journal.is_announced = true);
     let (storage, Entry { plan, progress, fence }) = (&engine.storage, &entry);
     let status = if progress::can_go_on(progress) { BatchStatus::Running } else { BatchStatus::Waiting };
     let (write, answered) =

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::answer::{Answer, Ignored};
 use super::answered::Answered;
@@ -13,10 +14,10 @@ use super::request::Origin;
 use super::service::Engine;
 use super::{endings, recovery};
 use crate::capacity::long_work;
-use crate::model::{Limits, Principal, Refusal, RefusalCode};
+use crate::model::{Limits, Principal, Refusal, RefusalCode, Secrets, Space};
 use crate::policy::{self, Awaited, Ending, Resolution, Wait};
 use crate::schema::Validator;
-use crate::storage::{BatchStatus, Fenced};
+use crate::storage::{BatchStatus, Fenced, Storage};
 use crate::{clock, json};
 
 impl Engine {
@@ -24,7 +25,7 @@ impl Engine {
         self: &Arc<Self>,
         caller: Arc<Principal>,
         id: &str,
-        replies: Replies,
+        mut replies: Replies,
         origin: Origin,
     ) -> Result<Answered, Refusal> {
         let registry = self.registry();
@@ -33,14 +34,39 @@ impl Engine {
                 "`context.{key}` is not under `auth.secret_context`, and a decision or an answer can bring no other context."
             )));
         }
+        let secrets = Secrets::of(replies.secrets.values());
+        for reply in &mut replies.all {
+            match &mut reply.resolution {
+                Resolution::Answered(result) => secrets.mask_value(result),
+                Resolution::Failed(error) => secrets.mask(&mut error.message),
+                Resolution::Approved | Resolution::Edited(_) => {}
+            }
+        }
         let seat = self.admission.seat(&registry.limits, &caller, None)?;
-        let (engine, id, origin) =
-            (Arc::clone(self), id.to_owned(), Origin { secrets: replies.secrets, ..origin });
-        self.to_completion(async move {
+        let (engine, origin) = (Arc::clone(self), Origin { secrets: replies.secrets, ..origin });
+        let (replies, space, batch) = (Arc::new(replies.all), caller.space.clone(), id.to_owned());
+        let given = Arc::clone(&replies);
+        let applied = self.to_completion(async move {
             let _seat = seat;
-            apply(&engine, &caller, &id, &replies.all, origin).await
-        })
-        .await
+            apply(&engine, &caller, &batch, &given, origin).await
+        });
+        tokio::select! {
+            biased;
+            answered = applied => answered,
+            running = self.once_a_job_has(&replies, &space, id), if Storage::is_job_id(id) => running,
+        }
+    }
+
+    /// A job may run on for a long time, and whoever replied to it is not kept waiting for that.
+    async fn once_a_job_has(&self, replies: &[Reply], space: &Space, id: &str) -> Result<Answered, Refusal> {
+        loop {
+            tokio::time::sleep(Duration::from_secs(2)).await;
+            let row = ledger::find(&self.storage, space, id).await?;
+            let open = Answer::in_brief(&row)?.pending;
+            if !replies.iter().any(|reply| open.iter().any(|pending| reply.is_for(pending))) {
+                return Ok(Answered::stored(&row, &self.storage).await?);
+            }
+        }
     }
 }
 
@@ -72,7 +98,8 @@ async fn apply(
         }
         let Fenced::Applied(mut entry) = ledger::read(&engine.storage, &row).await? else { continue };
         let has_changed = endings::take_what_has_come(&engine.storage, &mut entry, &row).await?;
-        let (ended, ignored) = end_waits(&mut entry, replies, caller, &engine.registry().limits)?;
+        let (ended, ignored) = end_waits(&mut entry, replies, caller, &engine.registry().limits)
+            .map_err(|refusal| refusal.about_batch(id))?;
         if ended.is_empty() && !has_changed {
             return Ok(Answered::stored(&row, &engine.storage).await?.ignoring(ignored)?);
         }
@@ -121,17 +148,16 @@ fn end_waits(
             ignored.push(reply.ignored(why_over(wait)));
             continue;
         }
-        if let (false, Resolution::Answered(result)) = (reply.is_decision, &reply.resolution) {
-            if json::size(result) > limits.result.bytes() {
-                let reason = refuse(&format!("`result` is larger than `limits.result` ({})", limits.result));
-                return Err(Refusal { code: RefusalCode::TooLarge, ..reason });
-            }
-            if let Awaited::Client { schema: Some(schema), .. }
-            | Awaited::Input { schema: Some(schema), .. } = &wait.awaits
-            {
-                long_work::run(|| Validator::compile(schema.clone())?.check(result))
-                    .map_err(|reason| refuse(&format!("`result` does not fit its schema: {reason}")))?;
-            }
+        if !reply.is_decision && json::size(&reply.resolution) > limits.result.bytes() {
+            let reason = refuse(&format!("it is larger than `limits.result` ({})", limits.result));
+            return Err(Refusal { code: RefusalCode::TooLarge, ..reason });
+        }
+        if let (false, Resolution::Answered(result)) = (reply.is_decision, &reply.resolution)
+            && let Awaited::Client { schema: Some(schema), .. } | Awaited::Input { schema: Some(schema), .. } =
+                &wait.awaits
+        {
+            long_work::run(|| Validator::compile(schema.clone())?.check(result))
+                .map_err(|reason| refuse(&format!("`result` does not fit its schema: {reason}")))?;
         }
         call.end_wait(
             &path,

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::request::{OnPending, Preconditions, read_entries};
 use super::service::Engine;
 use super::steps::claim::{Claim, Turn};
-use super::{cancel, children, recovery};
+use super::{cancel, children};
 use crate::format::{Entry, Format};
 use crate::json::Object;
 use crate::model::{Principal, Refusal, RefusalCode, check_id};
@@ -203,7 +203,7 @@ async fn free_thread(engine: &Engine, claim: &mut Claim<'_>) -> Result<Thread, R
         match claim.judge(claim.look().await?).await? {
             Turn::Free(thread) => return Ok(*thread),
             Turn::Busy => claim.wait(claim.deadline).await,
-            Turn::Blocked(obstacle) => Box::pin(recovery::clear(engine, obstacle)).await?,
+            Turn::Blocked(obstacle) => Box::pin(cancel::make_way(engine, &claim.space, obstacle)).await?,
         }
     }
 }

@@ -76,6 +76,12 @@ pub trait Replay: Sync {
     async fn stop(&self) -> Infallible;
 
     fn has_stopped(&self) -> bool;
+
+    /// Whether the code has asked for anything, in this run or an earlier one.
+    fn has_begun(&self) -> bool;
+
+    /// For a function whose program is down. It returns only if the call cannot wait for that to come back.
+    async fn wait_for_program(&self);
 }
 
 /// Once code has ended, a nested call that it did not await must still finish, or wait, and be accounted for.

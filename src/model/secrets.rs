@@ -92,8 +92,19 @@ impl Secrets {
     }
 
     pub fn mask_value(&self, value: &mut Value) {
-        if !self.is_empty() {
-            json::for_each_string(value, &mut |text| self.mask(text));
+        match value {
+            _ if self.is_empty() => {}
+            Value::String(text) => self.mask(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_value(item)),
+            Value::Object(members) => {
+                let mask = |(mut key, mut member)| {
+                    self.mask(&mut key);
+                    self.mask_value(&mut member);
+                    (key, member)
+                };
+                *members = std::mem::take(members).into_iter().map(mask).collect();
+            }
+            _ => {}
         }
     }
 

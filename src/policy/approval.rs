@@ -67,6 +67,25 @@ fn completed(edited: &Object, tool: &Tool) -> Result<SharedObject, SharedObject>
     tool.arguments.complete(tool.arguments.repair(edited.clone(), &mut Vec::new())).map_err(|_| edited)
 }
 
+/// A person edits the arguments as they were shown. What they left masked is to be what the code gave.
+pub fn unmasked(frame: Frame, edited: Object, given: Object) -> Object {
+    fn restore(edited: &mut Value, shown: &Value, given: &Value) {
+        match edited {
+            _ if edited == shown => *edited = given.clone(),
+            Value::Object(members) => {
+                members.iter_mut().for_each(|(key, member)| restore(member, &shown[key], &given[key]));
+            }
+            Value::Array(items) => {
+                (0..).zip(items).for_each(|(at, item)| restore(item, &shown[at], &given[at]))
+            }
+            _ => {}
+        }
+    }
+    let mut edited = edited.into();
+    restore(&mut edited, &frame.shown(&given).into(), &given.into());
+    json::into_object(edited)
+}
+
 /// Otherwise the model would believe that its own arguments ran, or those that its code gave.
 pub fn tell_of_edits(frame: Frame, content: &mut Content) {
     let journal = frame.journal();
@@ -114,7 +133,8 @@ pub async fn gate(frame: Frame<'_>, args: &SharedObject) -> Result<(), CallError
             None => frame.branch.halt(Halt::Suspended).await,
             Some(Resolution::Approved) => json::same(&shown.into(), &frame.shown(args).into()),
             Some(Resolution::Edited(edited)) => {
-                completed(&edited, tool).is_ok_and(|edited| json::same(edited.as_value(), args.as_value()))
+                let (Ok(edited) | Err(edited)) = completed(&edited, tool);
+                json::same(&frame.shown(&edited).into(), &frame.shown(args).into())
             }
             Some(Resolution::Answered(_) | Resolution::Failed(_)) => false,
         };

@@ -30,7 +30,7 @@ pub async fn run(frame: Frame<'_>, shown: &Object, args: &Object) -> Outcome {
     if writes_unseen && tool.spec.effect == Effect::Write {
         Box::pin(frame.store_intent()).await;
     }
-    if frame.once.is_some() {
+    if frame.once.is_some() && (writes_unseen || code.is_some() || tool.own_effect != Effect::Read) {
         Box::pin(once::start(frame)).await?;
     }
     if tool.own_effect != Effect::Read {

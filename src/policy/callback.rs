@@ -4,15 +4,17 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
+use serde::Serialize;
 use serde_json::Value;
 
+use super::earlier_writes::EarlierWrites;
 use super::frame::{Frame, Uses};
 use super::step::Stepper;
 use super::{Tool, hand_over, invoke};
 use crate::config_text::Period;
 use crate::json::{self, Object};
 use crate::model::{
-    CallError, Delegate, Effect, ErrorCode, Host, JobRequest, Limits, MessagesRequest, Outcome, Output,
+    CallError, Delegate, Effect, ErrorCode, Host, JobRequest, Key, Limits, MessagesRequest, Outcome, Output,
     Refusal, RefusalCode, StoreRequest, WaitRequest,
 };
 use crate::text;
@@ -23,6 +25,7 @@ pub struct Callback<'a> {
     /// For a tool's body: its arguments before injection.
     shown: Option<&'a Object>,
     calls_made: AtomicUsize,
+    pub earlier_writes: EarlierWrites,
     /// What each nested call passes up, with its number.
     passed_up: Mutex<Vec<(usize, Output)>>,
 }
@@ -30,7 +33,8 @@ pub struct Callback<'a> {
 impl<'a> Callback<'a> {
     /// For an interceptor or a handler. If its frame has a path, each of its writes is a step in the journal.
     pub fn new(frame: Frame<'a>, uses: &'a Uses) -> Self {
-        Self { frame, uses, shown: None, calls_made: AtomicUsize::new(0), passed_up: Mutex::default() }
+        let (calls_made, earlier_writes, passed_up) = Default::default();
+        Self { frame, uses, shown: None, calls_made, earlier_writes, passed_up }
     }
 
     pub fn of_body(frame: Frame<'a>, shown: &'a Object) -> Self {
@@ -62,8 +66,9 @@ impl<'a> Callback<'a> {
     }
 
     /// Where an interceptor's write is in the journal.
-    fn path_of_write(&self, number: usize, name: &str) -> Option<String> {
-        self.frame.path_to(format_args!("{number}/{name}")).filter(|_| self.shown.is_none())
+    fn path_of_write(&self, name: &str, request: &impl Serialize) -> Option<String> {
+        self.frame.path.filter(|_| self.shown.is_none())?;
+        self.earlier_writes.path_for(self.frame, name, Key::of([json::to_vec(request)]))
     }
 
     /// Adds the updates and files of the nested calls, in the order that they were made, before the caller's own.
@@ -144,18 +149,19 @@ impl Host for Callback<'_> {
         self.count_nested_call()?;
         let number = self.calls_made.fetch_add(1, Ordering::Relaxed);
         let (identity, repairs) = (format!("{}/{number}", self.frame.identity), &mut Vec::new());
-        let output = match self.path_of_write(number, name).filter(|_| tool.spec.effect == Effect::Write) {
-            Some(path) => {
-                let step = Stepper::new(self.frame, &path, name);
-                Box::pin(step.at_most_once(invoke(
-                    step.frame().nested(tool, &identity),
-                    args.into(),
-                    repairs,
-                )))
-                .await
-            }
-            None => invoke(self.frame.nested(tool, &identity), args.into(), repairs).await,
-        };
+        let output =
+            match (tool.spec.effect == Effect::Write).then(|| self.path_of_write(name, &args)).flatten() {
+                Some(path) => {
+                    let step = Stepper::new(self.frame, &path, name);
+                    Box::pin(step.at_most_once(invoke(
+                        step.frame().nested(tool, &identity),
+                        args.into(),
+                        repairs,
+                    )))
+                    .await
+                }
+                None => invoke(self.frame.nested(tool, &identity), args.into(), repairs).await,
+            };
         self.pass_up(number, name, output?)
     }
 
@@ -164,8 +170,8 @@ impl Host for Callback<'_> {
     }
 
     async fn store(&self, request: StoreRequest) -> Result<Value, CallError> {
-        let number = request.is_change().then(|| self.calls_made.fetch_add(1, Ordering::Relaxed));
-        let output = match number.and_then(|number| self.path_of_write(number, "store")) {
+        self.calls_made.fetch_add(request.is_change().into(), Ordering::Relaxed);
+        let output = match request.is_change().then(|| self.path_of_write("store", &request)).flatten() {
             Some(path) => {
                 let step = Stepper::new(self.frame, &path, "rt.store");
                 Box::pin(step.at_most_once(self.use_store(step.frame(), request))).await

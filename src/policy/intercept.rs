@@ -60,10 +60,22 @@ pub fn around(frame: Frame<'_>, from: usize, args: SharedObject) -> BoxFuture<'_
 }
 
 async fn intercept(frame: Frame<'_>, index: usize, interceptor: &Interceptor, args: SharedObject) -> Outcome {
+    let identity = format!("{}/{}", frame.identity, interceptor.name);
+    // Where the call cannot start again, its intent to write covers the interceptor's writes too.
+    let path = frame.path_to(&interceptor.name).filter(|_| frame.tool.may_start_again());
+    let own = Frame {
+        identity: &identity,
+        path: path.as_deref(),
+        made_by_interceptors: frame.made_by_interceptors | interceptor.bit,
+        ..frame
+    };
+    let host = Callback::new(own, &interceptor.uses);
+
     let (inner, inner_writes) = (Mutex::new(Inner::default()), frame.writes.child());
     let in_next = watch::Sender::new(false);
     let next = |request: Value| -> BoxFuture<Value> {
         let (inner, inner_writes, in_next) = (&inner, &inner_writes, &in_next);
+        host.earlier_writes.note_next();
         Box::pin(async move {
             let mut inner = inner.lock().await;
             if let Some(last) = inner.last.as_ref().filter(|_| inner_writes.may_have_happened()) {
@@ -94,16 +106,6 @@ async fn intercept(frame: Frame<'_>, index: usize, interceptor: &Interceptor, ar
         })
     };
 
-    let identity = format!("{}/{}", frame.identity, interceptor.name);
-    // Where the call cannot start again, its intent to write covers the interceptor's writes too.
-    let path = frame.path_to(&interceptor.name).filter(|_| frame.tool.may_start_again());
-    let own = Frame {
-        identity: &identity,
-        path: path.as_deref(),
-        made_by_interceptors: frame.made_by_interceptors | interceptor.bit,
-        ..frame
-    };
-    let host = Callback::new(own, &interceptor.uses);
     let spec = &frame.tool.spec;
     let request =
         json::into_object(json!({"id": frame.root.call_id, "name": spec.name, "args": args, "tool": spec}));

@@ -4,15 +4,16 @@
 //! Entries are found by path. A nested call's are below that of its step, as in `/0/<step>/approval`. They are stored
 //! as they are, so a field may be added with a default, and none renamed or removed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
 use serde::{Deserialize, Serialize};
 
 use super::wait::{Awaited, Ending, Resolution, Wait};
-use crate::json;
-use crate::model::{Outcome, Readings};
+use crate::json::{self, Object};
+use crate::model::{CallError, Outcome, Readings};
 use crate::tool::Code;
+use crate::{clock, text};
 
 /// What an entry costs beyond its text, so that a flood of small ones is bounded too.
 const ENTRY_OVERHEAD: usize = 128;
@@ -24,6 +25,8 @@ pub struct Journal {
     unstored: BTreeMap<String, u64>,
     revision: u64,
     bytes: usize,
+    /// Webhooks have been told of all that it waits for.
+    pub is_announced: bool,
 }
 
 #[derive(Clone)]
@@ -43,6 +46,8 @@ pub enum Entry {
     Attempt(u32),
     /// What the call began on.
     Code(Code),
+    /// The arguments that durable code began with, before injection.
+    Args(Object),
     Run(Run),
     Clock(Readings),
     Step(Step),
@@ -103,6 +108,7 @@ impl Journal {
     }
 
     pub fn put(&mut self, path: &str, entry: Entry) {
+        self.is_announced &= !matches!(entry, Entry::Wait(Wait { ended: None, .. }));
         let number = self.number(path).unwrap_or(self.entries.len() as u32);
         self.restore(number, path.to_owned(), json::size(&entry), entry);
         self.revision += 1;
@@ -207,6 +213,23 @@ impl Journal {
         })
     }
 
+    /// Otherwise the model would take an error to mean that nothing was done.
+    pub fn own_up_to_writes(&self, error: &mut CallError) {
+        let writes: BTreeSet<_> = self.writes_below("").collect();
+        if !writes.is_empty() {
+            (error.retryable, error.retry_after_ms) = (false, None);
+            error.message += &format!(" It had already used {}, which is not undone.", text::list(writes));
+        }
+    }
+
+    /// Sets a timer for a call whose code cannot be reached just now, unless it has been tried for half an hour.
+    pub fn try_again_later(&mut self, path: &str, name: &str, args: Object) -> bool {
+        let tries = self.below(&format!("{path}/away")).count() as u32;
+        let expires_at = clock::now() + 1000 * 2i64.saturating_pow(tries).min(60);
+        let timer = Wait { name: name.to_owned(), args, awaits: Awaited::Timer, expires_at, ended: None };
+        (tries < 36).then(|| self.put(&format!("{path}/away/{tries}"), Entry::Wait(timer))).is_some()
+    }
+
     pub fn has_writes(&self) -> bool {
         !self.is_empty() && self.writes_below("").next().is_some()
     }
@@ -226,7 +249,6 @@ impl Journal {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::json::Object;
 
     fn step(state: StepState) -> Entry {
         Entry::Step(Step { name: "pay".to_owned(), asked_at: 0, state })

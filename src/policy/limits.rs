@@ -16,6 +16,7 @@ use crate::config_text::Period;
 use crate::json::Object;
 use crate::keyed_lock::{KeyedGuard, KeyedLock};
 use crate::model::{CallError, ErrorCode, Key, Limits};
+use crate::storage::Storage;
 use crate::template::Template;
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -80,6 +81,8 @@ pub struct Gates {
     throttle: Option<(Throttle, Arc<tokio::sync::Mutex<DefaultDirectRateLimiter>>)>,
     /// Siblings ask storage in message order, so it is the later ones that a window refuses.
     windows: KeyedLock<Key>,
+    /// By batch, which a call still shares with its siblings when it has become a job.
+    serial: KeyedLock<String>,
 }
 
 impl Gates {
@@ -95,7 +98,7 @@ impl Gates {
                 (throttle, Arc::new(DefaultDirectRateLimiter::direct(throttle.quota()).into()))
             })
         });
-        Self { concurrency, throttle, windows: KeyedLock::default() }
+        Self { concurrency, throttle, windows: KeyedLock::default(), serial: KeyedLock::default() }
     }
 }
 
@@ -149,20 +152,13 @@ pub struct Caps {
     /// The tally when this run began.
     before: Tally,
     counting: Counting,
-    serial: KeyedLock<String>,
 }
 
 impl Caps {
     /// `tally` is the thread's, from before the batch.
     pub fn new(mut tally: Tally, counted: Vec<Vec<String>>, counting: Counting) -> Self {
         counted.iter().flatten().for_each(|tool| tally.add(tool));
-        Self {
-            before: tally.clone(),
-            tally: tally.into(),
-            counted: counted.into(),
-            counting,
-            serial: KeyedLock::default(),
-        }
+        Self { before: tally.clone(), tally: tally.into(), counted: counted.into(), counting }
     }
 
     /// For a call that was counted elsewhere.
@@ -200,9 +196,9 @@ pub async fn count_ahead(frame: Frame<'_>, args: &Object) -> Result<(), CallErro
 
 /// All that an attempt needs if it has been counted already.
 pub async fn take_turn(frame: Frame<'_>) -> Permit<'_> {
-    let (tool, caps) = (frame.tool, frame.batch.caps());
+    let (tool, batch) = (frame.tool, Storage::batch_of(&frame.facts().batch_id));
     let turn =
-        if tool.options.is_serial() { Some(caps.serial.lock(tool.spec.name.clone()).await) } else { None };
+        if tool.options.is_serial() { Some(tool.gates.serial.lock(batch.to_owned()).await) } else { None };
     let slot = match &tool.gates.concurrency {
         Some((_, slots)) => slots.acquire().await.ok(),
         None => None,

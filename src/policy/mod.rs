@@ -8,6 +8,7 @@ mod branch;
 mod callback;
 mod definition;
 mod durable;
+mod earlier_writes;
 mod fallback;
 mod finished;
 mod frame;
@@ -138,8 +139,10 @@ pub async fn run(
             outcome
         }
     };
-    if let Ok(output) = &mut outcome {
-        images::fit(output).await;
+    match &mut outcome {
+        Ok(output) => images::fit(output).await,
+        Err(error) if tool.durable_code().is_some() => frame.journal().own_up_to_writes(error),
+        Err(_) => {}
     }
     let (outcome, held) = keep::within_memory(outcome, tool, batch.wants_raw_result(), &writes);
     let (mut content, raised) = match &outcome {
@@ -177,7 +180,7 @@ fn audited(frame: Frame, finished: Finished) -> Finished {
 /// A call by durable code, which a person may have decided on since it was first made.
 async fn invoke_step(frame: Frame<'_>, args: Object) -> Outcome {
     let args = match decided(frame) {
-        Some(Resolution::Edited(args)) => args,
+        Some(Resolution::Edited(edited)) => approval::unmasked(frame, edited, args),
         Some(Resolution::Failed(error)) => return audited(frame, Finished::failed(error)).outcome,
         Some(Resolution::Answered(text)) => {
             return audited(frame, Finished::answered(json::as_text(&text).into_owned())).outcome;

@@ -83,6 +83,9 @@ pub async fn around(frame: Frame<'_>, once: &Once, shown: &Object, injected: &In
 /// Takes the key, or else gives what came of the call that has it.
 async fn take_key(frame: Frame<'_>, claim: &OnceClaim) -> Option<Outcome> {
     let asked = Instant::now();
+    // The call that has the key may be waiting for a day, and for an answer to this very batch.
+    let patience =
+        if frame.tool.may_pause() { Duration::from_secs(2) } else { frame.tool.options.time_allowed() * 2 };
     loop {
         match frame.or_halt(frame.batch.storage().claim_once(claim).await).await {
             OnceState::Claimed => return None,
@@ -93,7 +96,7 @@ async fn take_key(frame: Frame<'_>, claim: &OnceClaim) -> Option<Outcome> {
                 let repeated = |output| Output { updates: Vec::new(), files: Vec::new(), ..output };
                 return Some(if by_this_call { first } else { first.map(repeated) });
             }
-            OnceState::Busy if asked.elapsed() > frame.tool.options.time_allowed() * 2 => {
+            OnceState::Busy if asked.elapsed() > patience => {
                 let message = "An earlier call is still doing this. Try again to get its result.";
                 return Some(Err(ErrorCode::Unavailable.error(message)));
             }
@@ -108,5 +111,13 @@ pub async fn start(frame: Frame<'_>) -> Result<(), CallError> {
     match frame.or_halt(frame.batch.storage().start_once(claim).await).await {
         Fenced::Applied(()) => Ok(()),
         Fenced::Stale => Err(unknown()),
+    }
+}
+
+/// For a call that stops to wait. If it has written nothing, its key comes free should it be cancelled.
+pub async fn pause(frame: Frame<'_>) {
+    if let Some(claim) = frame.once.filter(|_| !frame.writes.may_have_happened()) {
+        frame.confirm_lease().await;
+        frame.or_halt(frame.batch.storage().unstart_once(claim).await).await;
     }
 }

@@ -64,7 +64,10 @@
     result: (fields) => new Result(Object(fields) === fields ? fields : { content: fields }),
     call: (name, args) => ask({ call: { name, args: args ?? {} } }),
     messages: ({ last } = {}) => ask({ messages: { last } }),
-    sleep: (millis) => wait({ sleep: Math.min(Number(millis) || 0, Number.MAX_SAFE_INTEGER) }).then(() => {}),
+    async sleep(millis) {
+      if (typeof millis === "string" && Number.isNaN(Number(millis))) throw new TypeError("`rt.sleep` takes milliseconds.");
+      await wait({ sleep: Math.min(Number(millis) || 0, Number.MAX_SAFE_INTEGER) });
+    },
     ask: (question) => wait({ ask: typeof question === "string" ? { message: question } : (question ?? {}) }),
     callback: (options) => wait({ callback: options ?? {} }).then(({ url, id }) => ({ url, result: wait({ posted: id }) })),
     emit: (progress) => tell({ emit: progress ?? null }),

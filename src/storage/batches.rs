@@ -89,6 +89,11 @@ impl Storage {
         Self::is_batch_id(id) && id.len() > BATCH_ID_LENGTH
     }
 
+    /// The id of a batch, or that of the batch which a job came from.
+    pub fn batch_of(id: &str) -> &str {
+        id.get(..BATCH_ID_LENGTH).unwrap_or(id)
+    }
+
     pub fn is_batch_id(id: &str) -> bool {
         id.strip_prefix("b_").is_some_and(|hex| hex.bytes().all(|byte| byte.is_ascii_hexdigit()))
     }

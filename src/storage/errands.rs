@@ -9,6 +9,7 @@ use crate::model::Key;
 pub struct NewErrand {
     pub(super) id: Key,
     pub(super) lane: Key,
+    pub(super) thread: Option<Key>,
     pub(super) due_in: Duration,
     pub(super) payload: Vec<u8>,
 }
@@ -16,7 +17,12 @@ pub struct NewErrand {
 impl NewErrand {
     /// Errands of one lane share its places, so a slow lane holds up no other.
     pub fn new(lane: Key, due_in: Duration, payload: Vec<u8>) -> Self {
-        Self { id: Key(uuid::Uuid::now_v7().into_bytes()), lane, due_in, payload }
+        Self { id: Key(uuid::Uuid::now_v7().into_bytes()), lane, thread: None, due_in, payload }
+    }
+
+    /// A thread's errands are done in their order, and erased with it.
+    pub fn of_thread(self, thread: Key) -> Self {
+        Self { thread: Some(thread), ..self }
     }
 }
 
@@ -52,6 +58,12 @@ impl Storage {
             Ok(ErrandRow { id, age: Duration::from_millis(age), payload: row.take()? })
         };
         self.database.fetch(&take.bind(lane).bind(most).bind(held_for)).await?.iter_mut().map(read).collect()
+    }
+
+    /// The id and payload of a thread's oldest errand.
+    pub async fn next_errand_of(&self, thread: &Key) -> Result<Option<(Key, Vec<u8>)>> {
+        let sql = Sql::new("select id, payload from toolyard_errands where thread = $1 order by id limit 1");
+        self.database.fetch_one(&sql.bind(thread), |row| Ok((row.take()?, row.take()?))).await
     }
 
     pub async fn put_off_errand(&self, id: &Key, due_in: Duration) -> Result<()> {

@@ -80,6 +80,11 @@ impl Storage {
         Ok(Fenced::applied_if(is_ours))
     }
 
+    pub async fn unstart_once(&self, claim: &OnceClaim) -> Result<()> {
+        let sql = Sql::new("update toolyard_once set started = 0 where key = $1 and holder = $2");
+        self.database.execute(&sql.bind(&claim.key).bind(&claim.holder)).await.map(drop)
+    }
+
     /// Keeps the outcome for repeats, or with `None` frees the key.
     pub async fn settle_once(&self, claim: &OnceClaim, outcome: Option<&[u8]>) -> Result<()> {
         let held = |text| {

@@ -187,6 +187,7 @@ impl Storage {
             "delete from toolyard_steps where batch in (select id from toolyard_batches where thread = $1)",
             "delete from toolyard_signals where batch in (select id from toolyard_batches where thread = $1)",
             "delete from toolyard_counts where thread = $1",
+            "delete from toolyard_errands where thread = $1",
             "delete from toolyard_batches where thread = $1",
         ] {
             transaction.connection.execute(&Sql::new(statement).bind(key)).await?;

@@ -63,5 +63,8 @@ pub fn child_id(parent: &str, signal: Key) -> String {
 }
 
 pub fn may_be_child(id: &str) -> bool {
-    id.starts_with(CHILD_PREFIX)
+    let is_hash =
+        |part: &str, digits| part.len() == digits && part.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let hashes = id.strip_prefix(CHILD_PREFIX).and_then(|rest| rest.split_once('-'));
+    hashes.is_some_and(|(parent, own)| is_hash(parent, 12) && is_hash(own, 16))
 }

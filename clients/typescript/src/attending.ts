@@ -30,11 +30,20 @@ export function unlessFailed(batch: Batch): Batch {
 const needsNobody = ({ kind }: Pending) => kind === "callback" || kind === "timer";
 
 async function runClientTool(run: (args: unknown) => unknown, { id, args }: Pending): Promise<Answer> {
+  let hasRun = false;
   try {
-    return { id, result: JSON.parse(JSON.stringify((await run(args)) ?? null)) as unknown };
+    const result = (await run(args)) ?? null;
+    hasRun = true;
+    return { id, result: JSON.parse(JSON.stringify(result, plain)) as unknown };
   } catch (error) {
-    return { id, error: error instanceof Error ? error.message : String(error) };
+    const { message, name } = Object(error) as Partial<Error>;
+    const reason = [message, name].find(Boolean) ?? (typeof error === "string" ? error : JSON.stringify(error ?? null));
+    return { id, error: hasRun ? `The function ran, but its result cannot be sent: ${reason}` : reason };
   }
+}
+
+function plain(_key: string, value: unknown): unknown {
+  return value instanceof Map ? Object.fromEntries(value) : value instanceof Set ? [...value] : value;
 }
 
 function decisionOf({ id }: Pending, said: unknown): Decision {
@@ -46,6 +55,7 @@ function decisionOf({ id }: Pending, said: unknown): Decision {
 export class Attendant {
   readonly batches: Batches;
   readonly secrets: Record<string, unknown>;
+  #lastAsked: Promise<unknown> = Promise.resolve();
 
   constructor(
     readonly http: Http,
@@ -67,18 +77,26 @@ export class Attendant {
       if (batch.status === "running") batch = await this.batches.wait(id, { signal });
       else if (until(batch)) return batch;
       else if (runnable.length > 0) batch = await this.#runClientTools(id, runnable);
-      else if (ask && asked) batch = await this.#reply(id, asked, await ask(asked));
+      else if (ask && asked) batch = await this.#reply(id, asked, await this.#inTurn(() => ask(asked)));
       else if (runSubagent && children.length > 0) {
-        const stopped = (await all(children.map((thread) => runSubagent(thread, this)))).find(isWaiting);
+        const ends = (await all(children.map((thread) => runSubagent(thread, this)))).filter(isWaiting);
+        const stopped = ends.find(needsCaller) ?? ends[0];
         batch = await (stopped ? this.batches.get(id, { signal }) : news(this.http, batch, signal));
         const now = batch.pending ?? [];
         if (stopped && isWaiting(batch) && now.every((each) => pending.some((old) => old.id === each.id))) {
-          return now.every((each) => needsNobody(each) || each.thread) ? stopped : batch;
+          return needsCaller(batch) ? batch : stopped;
         }
       } else if (isPatient) batch = await this.#leaveToOthers(batch);
       else return batch;
     }
     return unlessFailed(batch);
+  }
+
+  /** Subagents run at once, and a person takes one question at a time. */
+  #inTurn(ask: () => unknown): Promise<unknown> {
+    const said = this.#lastAsked.then(ask);
+    this.#lastAsked = said.catch(() => undefined);
+    return said;
   }
 
   #reply(batch: string, pending: Pending, said: unknown): Promise<Batch> {
@@ -127,6 +145,7 @@ export class Attendant {
   }
 }
 
+const needsCaller = (batch?: Batch) => batch?.pending?.some((each) => !needsNobody(each) && !each.thread);
 const isWaiting = (batch?: Batch) => batch?.status === "waiting";
 
 /** Unlike `Promise.all`, it leaves nothing running behind a failure. */

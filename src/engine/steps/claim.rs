@@ -8,12 +8,12 @@ use crate::engine::service::Engine;
 use crate::keyed_lock::KeyedGuard;
 use crate::model::{Key, Limits, Refusal, RefusalCode, Space};
 use crate::storage::{BatchRow, BatchStatus};
-use crate::thread::Thread;
+use crate::thread::{Thread, family};
 
 /// One request's wait for one thread. It keeps its place in this replica's line until it is dropped.
 pub struct Claim<'a> {
     engine: &'a Engine,
-    space: Space,
+    pub space: Space,
     thread: String,
     key: Key,
     preconditions: Preconditions,
@@ -72,6 +72,10 @@ impl<'a> Claim<'a> {
     /// Whether it is this request's turn, given what [`Self::look`] saw.
     pub async fn judge(&mut self, seen: Option<Thread>) -> Result<Turn, Refusal> {
         let Some(thread) = seen else { return self.busy(None) };
+        // Made again, it would be a thread of its own, with the lead agent's tools.
+        if !thread.exists && family::may_be_child(&thread.id) {
+            return Err(Refusal::not_found("subagent's thread", &thread.id));
+        }
         let Some(holder) = &thread.open_batch else {
             // The version that the request's own rejection made is no surprise to it.
             if self.rejected_at.is_none_or(|version| thread.version != version + 1) {

@@ -29,11 +29,10 @@ pub async fn commit(
                 (fence, BatchStatus::Waiting),
                 &batch.catalog.registry.channels,
             );
-            let write = write.and(errand::announce(
-                EventType::Waiting,
-                &batch.plan,
-                &batch.catalog.registry.webhooks,
-            ));
+            let is_news = (batch.progress.iter())
+                .any(|call| !call.journal.is_announced && call.open_waits().next().is_some());
+            let webhooks = if is_news { batch.catalog.registry.webhooks.as_slice() } else { &[] };
+            let write = write.and(errand::announce(EventType::Waiting, &batch.plan, webhooks));
             (Some(write), answered, Vec::new(), std::mem::take(&mut batch.progress))
         }
         Conclusion::Finished { mut answered, thread, also, stopped, to_salvage } => {

@@ -26,6 +26,7 @@ use crate::policy::callback::Callback;
 use crate::policy::frame::Frame;
 use crate::policy::journal::{Entry, Run, StepState};
 use crate::policy::step::Stepper;
+use crate::policy::wait::Audience;
 use crate::tool::Code;
 
 /// How long a function whose requests all wait is given to make one more.
@@ -163,8 +164,11 @@ impl<'a> Durable<'a> {
 
     async fn answer(&self, request: Request) -> Result<Value, CallError> {
         let _open = Counted::new(&self.turns, |turns| &mut turns.open);
+        // A secret may have been renewed since the request was first made.
+        let mut masked = json::to_value(&request);
+        self.frame.facts().secrets.mask_value(&mut masked);
         let (name, step_name) =
-            (request.name().to_owned(), self.turns.lock().name_step(Key::of([json::to_vec(&request)])));
+            (request.name().to_owned(), self.turns.lock().name_step(Key::of([json::to_vec(&masked)])));
         let path = format!("{}/{step_name}", self.path);
         let known = self.frame.journal().step(&path).map(|step| step.state.clone());
         if known.is_some() {
@@ -324,10 +328,24 @@ impl Replay for Durable<'_> {
             .await;
     }
 
+    fn has_begun(&self) -> bool {
+        self.turns.lock().has_steps()
+    }
+
     fn patience(&self) -> Duration {
         // On its way back, code may take as long over its own work as it did at first.
         let to_come_back = Duration::from_millis(1000 + 2 * self.earlier.spent_ms);
         if self.turns.lock().caught_up.is_cancelled() { QUIET } else { to_come_back }
+    }
+
+    async fn wait_for_program(&self) {
+        let Frame { batch, tool, .. } = self.frame;
+        let shown = self.frame.shown(self.shown);
+        if batch.audience() == Audience::Anyone
+            && self.frame.journal().try_again_later(self.path, &tool.spec.name, shown)
+        {
+            self.stop.spring(Stop::Waits).await
+        }
     }
 
     fn has_stopped(&self) -> bool {

@@ -16,6 +16,7 @@ use super::attempt::run_body;
 use super::branch::Halt;
 use super::frame::Frame;
 use super::journal::{Entry, Run};
+use super::once;
 use crate::json::Object;
 use crate::model::{CallError, ErrorCode, Outcome};
 use crate::script::Script;
@@ -49,6 +50,7 @@ pub async fn run(frame: Frame<'_>, code: Code, shown: &Object, args: &Object) ->
         Some(Entry::Run(run)) => (run, false),
         _ => (Run { seed: fastrand::u64(..), spent_ms: 0, told: 0 }, true),
     };
+    let args = &first_args(frame, shown, args);
     let (host, began) = (Durable::new(frame, shown, earlier)?, Instant::now());
     let allowed = tool.options.time_allowed().saturating_sub(Duration::from_millis(earlier.spent_ms));
     if is_first {
@@ -62,12 +64,28 @@ pub async fn run(frame: Frame<'_>, code: Code, shown: &Object, args: &Object) ->
     let ran = host.stop.around(run_body(frame, body, &host, args, allowed)).await;
     host.note_run(began.elapsed());
     let outcome = match ran {
-        Err(Stop::Waits) => frame.branch.halt(Halt::Suspended).await,
+        Err(Stop::Waits) => {
+            once::pause(frame).await;
+            frame.branch.halt(Halt::Suspended).await
+        }
         Err(Stop::Failed(error)) | Ok(Err(error)) => Err(error),
         Ok(Ok(output)) => host.finish(output),
     };
     frame.journal().withdraw_below(path);
     outcome
+}
+
+/// A default or an interceptor may give other arguments by now, on which the code would stray from its journal.
+fn first_args(frame: Frame, shown: &Object, args: &Object) -> Object {
+    let Some(Entry::Args(mut first)) = frame.recall("args") else {
+        // Those that hold a secret cannot be stored.
+        if frame.shown(shown) == *shown {
+            frame.note("args", Entry::Args(shown.clone()));
+        }
+        return args.clone();
+    };
+    first.extend(args.iter().skip(shown.len()).map(|(name, injected)| (name.clone(), injected.clone())));
+    first
 }
 
 fn code_changed(frame: Frame) -> CallError {

@@ -49,6 +49,10 @@ impl Turns {
         format!("{request}.{occurrence}")
     }
 
+    pub fn has_steps(&self) -> bool {
+        self.unasked > 0 || !self.occurrences.is_empty()
+    }
+
     pub fn note_asked_again(&mut self) {
         self.unasked -= 1;
         self.see_if_caught_up();

@@ -61,10 +61,10 @@ fn expires_in(host: &Durable, written: Option<Value>) -> Result<Duration, CallEr
 
 fn ask(
     host: &Durable,
-    Question { mut message, mut schema, key, expires }: Question,
+    Question { mut message, mut schema, mut key, expires }: Question,
 ) -> Result<Wait, CallError> {
     let secrets = &host.frame.facts().secrets;
-    secrets.mask(&mut message);
+    key.iter_mut().chain([&mut message]).for_each(|text| secrets.mask(text));
     if let Some(schema) = &mut schema {
         secrets.mask_value(schema);
         schema::check_complexity(schema)

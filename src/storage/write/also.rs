@@ -52,12 +52,12 @@ impl Also {
             }
             Self::CloseSignal(key) => (close().then(" where key = $1").bind(key), false),
             Self::CloseSignals(batch) => (close().then(" where batch = $1").bind(batch.as_str()), false),
-            Self::Errand(NewErrand { id, lane, due_in, payload }) => {
+            Self::Errand(NewErrand { id, lane, thread, due_in, payload }) => {
                 let sql = Sql::new(
-                    "insert into toolyard_errands (id, lane, due_at, created_at, payload)
-                     values ($1, $2, {now} + $3, {now}, $4) on conflict do nothing",
+                    "insert into toolyard_errands (id, lane, due_at, created_at, payload, thread)
+                     values ($1, $2, {now} + $3, {now}, $4, $5) on conflict do nothing",
                 );
-                (sql.bind(id).bind(lane).bind(*due_in).bind(payload), false)
+                (sql.bind(id).bind(lane).bind(*due_in).bind(payload).bind(thread.as_ref()), false)
             }
             Self::FinishErrand(id) => (Sql::new("delete from toolyard_errands where id = $1").bind(id), true),
         };

@@ -66,6 +66,27 @@ TOOLS = {
         "await rt.call('charge', args); await rt.ask('Go?'); await rt.call('look', args)",
         retry={"attempts": 3},
     ),
+    "once_ask": durable("await rt.ask('Go?')", once={"key": "{{ args.name }}"}),
+    "once_write": durable(
+        "await rt.call('charge', args); await rt.ask('Go?')", once={"key": "{{ args.name }}"}
+    ),
+    "with_token": durable(
+        """await rt.call('charge', {name: args.token})
+        return {[args.token]: await rt.ask({message: 'Go?', key: args.token})}""",
+        inject={"token": "{{ context.token }}"},
+    ),
+    "start": {
+        "description": "Start an outside job.",
+        "params": {"name": "string", "url": "string"},
+        "approval": True,
+        "uses": ["put"],
+        "script": f"const {{url}} = args; {HAND_OUT}",
+    },
+    "gated_hook": durable(
+        "const {url, result} = await rt.callback(); await rt.call('start', {...args, url}); return result",
+        "start",
+    ),
+    "cool_off": durable("await rt.sleep('1h')"),
     "signed": http_tool("POST", approval=True, inject={"name": "{{ context.token }}"}),
     "secretive": durable("await rt.ask(JSON.stringify(rt.context)); return rt.call('signed')", "signed"),
 }
@@ -271,3 +292,59 @@ def test_a_replay_that_strays_fails_and_runs_nothing(serve, upstream, name):
     failed = body(answer(server, batch, {"result": 1}), 200)
     assert (failed["calls"][0]["error"]["type"], upstream.count(name)) == ("ReplayMismatch", 0)
     assert read(server, batch)["status"] == "completed"
+
+
+@pytest.mark.parametrize("options", [{"approval": True}, {"background": True}], ids=["gated", "job"])
+def test_an_interceptor_that_takes_another_course_repeats_and_loses_no_write(serve, upstream, name, options):
+    script = """const {name} = request.args, write = part => rt.call('charge', {name: name + part})
+        const seen = await rt.store.get(['seen'], name)
+        if (!seen) { await rt.store.put(['seen'], name, 1); await write('-first') }
+        await write('-fee'); const outcome = await next(request); await write('-after'); return outcome"""
+    around = {"fee": {"tools": ["t"], "uses": ["charge", "store"], "script": script}}
+    server = serve(waiting_config(upstream, {"t": http_tool("POST", **options)}, interceptors=around))
+    batch = server.post_calls(call("t", name=name)).json()
+    comes_to(server, decide(server, batch).json() if "approval" in options else batch["calls"][0]["job"])
+    assert [upstream.count(name + part) for part in ("-first", "-fee", "", "-after")] == [1] * 4
+
+
+def test_an_error_tells_what_had_been_written(server, name):
+    batch = waits(server, call("write_then_ask", name=name))
+    assert "already used charge" in contents(body(answer(server, batch, {"error": "No."}), 200))[0]
+
+
+def test_a_cancelled_wait_frees_a_once_key_unless_it_had_written(server, name):
+    for tool, status in [("once_ask", 202), ("once_write", 200)]:
+        batch = waits(server, call(tool, name=name))
+        assert codes(server.execute(call(tool, name=name))) == ["unavailable"]
+        server.http.post(f"/v1/batches/{batch['id']}/cancel")
+        assert server.post_calls(call(tool, name=name)).status_code == status
+
+
+def test_a_renewed_secret_does_not_lead_a_replay_astray_and_is_in_no_question_or_answer(
+    server, upstream, name
+):
+    batch = waits(server, call("with_token"), context={"token": name})
+    done = body(answer(server, batch, {"result": f"{name}-new"}, context={"token": f"{name}-new"}), 200)
+    assert (codes(done), upstream.count(name), upstream.count(f"{name}-new")) == (["success"], 1, 0)
+    assert name not in json.dumps([batch, done])
+
+
+def test_a_call_goes_on_with_its_first_arguments(serve):
+    stamp = {"stamp": {"script": "return next({...request, args: {name: String(Math.random())}})"}}
+    server = serve(
+        {"tools": {"t": durable("await rt.ask(args.name); return args.name", "t")}, "interceptors": stamp}
+    )
+    batch = waits(server, call("t"))
+    assert contents(body(answer(server, batch, {"result": 1}), 200)) == [batch["pending"][0]["message"]]
+
+
+def test_an_edit_keeps_the_masked_url_that_it_leaves_alone(server, upstream, name):
+    batch = waits(server, call("gated_hook", name=name))
+    entry = kinds(batch).index("approval")
+    edited = batch["pending"][entry]["args"] | {"name": f"{name}-edited"}
+    body(decide(server, batch, "edit", entry, args=edited), 202)
+    assert server.http.post(callback_path(upstream, f"{name}-edited"), json=1).status_code == 200
+
+
+def test_a_sleep_that_is_no_number_is_an_error(server):
+    assert "milliseconds" in server.run(call("cool_off"))["content"]

@@ -31,6 +31,8 @@ TOOLS = {
         "uses": ["look"],
         "script": "rt.emit({done: 40}); return rt.call('look', args)",
     },
+    "in_turn": http_tool("POST", background=True, concurrent=False, update={"notes": ["{{ args.name }}"]}),
+    "ask_then_look": durable("await rt.ask('Go?'); return rt.call('look', args)", background=True),
     "curious": durable("return rt.ask('Which?')", background=True),
 }
 
@@ -160,3 +162,24 @@ def test_past_the_limit_a_job_is_refused_before_it_runs(serve, upstream, name):
         assert "limits.jobs" in started[2]["content"]
     comes_to(server, started[1]["job"])
     assert upstream.count(name) == 2
+
+
+def test_updates_are_applied_in_the_order_that_their_jobs_finished(server, upstream, thread, name):
+    names = [f"{name}-{number}" for number in range(5)]
+    with upstream.holding(names[0]):
+        started = server.execute(*(call("in_turn", name=each) for each in names), thread=thread)
+        batch = waits(server, call("locate", name="a"), thread=thread)
+        assert upstream.count(names[1]) == 0
+    for entry in started["calls"]:
+        comes_to(server, entry["job"])
+    answer(server, batch, {"result": 1})
+    wait_for(lambda: state(server, thread)["version"] == 7)
+    reached = [effect for effect in upstream.counts() if effect in names]
+    assert state(server, thread)["state"]["notes"] == reached == names
+
+
+def test_whoever_answers_a_job_is_not_kept_while_it_runs(server, upstream, name):
+    job = comes_to(server, server.run(call("ask_then_look", name=name))["job"], "waiting")
+    with upstream.holding(name):
+        assert body(answer(server, job, {"result": 1}), 202)["status"] == "running"
+    comes_to(server, job)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import call, wait_for
+from harness import call
 from harness.durability import codes, contents, http_tool, problem, transcript
 from harness.durability.waiting import answer, body, comes_to, kinds, read, say, waiting_config, waits
 
@@ -123,6 +123,7 @@ def test_deleting_a_parent_erases_its_children(server, thread):
     comes_to(server, batch)
     assert server.http.delete(f"/v1/threads/{thread}").status_code == 204
     assert [view(server, each).status_code for each in (thread, child, grandchild)] == [404] * 3
+    problem(server.post_calls(call("count"), thread=child), 404, "not_found")
 
 
 def test_moving_on_rejects_the_task_and_stops_its_child(server, thread):
@@ -130,7 +131,7 @@ def test_moving_on_rejects_the_task_and_stops_its_child(server, thread):
     of_child = waits(server, call("locate", name="a"), thread=child)
     server.execute(call("count"), thread=thread, on_pending="reject")
     assert codes(read(server, batch)) == ["rejected"]
-    wait_for(lambda: read(server, of_child)["status"] == "cancelled")
+    assert read(server, of_child)["status"] == "cancelled"
 
 
 def test_only_its_thread_ends_a_task_and_only_once(server, thread):

@@ -72,9 +72,9 @@ def test_two_replicas_deliver_each_event_once_and_signed(serve, database, receiv
     settings = settings_for({"url": "${HOOK_URL}", "secret": "${HOOK_SECRET}"})
     env = {"HOOK_URL": receiver.url, "HOOK_SECRET": SECRET}
     server, other = (serve(settings, database=database, env=env) for _ in range(2))
-    batch = waits(server, call("locate", name="private"), thread="zoë")
+    batch = waits(server, call("locate", name="private"), call("locate", name="b"), thread="zoë")
     receiver.taken(1)
-    body(answer(other, batch, {"result": "private"}), 200)
+    body(answer(other, body(answer(other, batch, {"result": "private"}), 202), {"result": 2}), 200)
 
     events = receiver.taken(2)
     assert [event["type"] for event in events] == ["batch.waiting", "batch.finished"]

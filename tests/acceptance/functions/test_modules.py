@@ -394,3 +394,11 @@ def test_a_durable_function_outlasts_a_crash_but_not_an_edit(node_project, serve
     server.start()
     decide(server, batch, entry=0)
     assert codes(decide(server, batch, entry=1).json()) == [code]
+
+
+def test_a_callback_does_not_stop_its_function_before_it_is_awaited(node_project, serve):
+    others = {name: {"description": "Other.", "content": "1"} for name in ("double", "triple", "broken")}
+    settings = module_config("node") | {"tools": others, "server": {"public_url": "https://toolyard.test"}}
+    server = serve(settings, folder=functions.new_folder(node_project))
+    waits(server, call("render", key="k"))
+    assert result(server.run(call("runs_of", key="k"))) == 1

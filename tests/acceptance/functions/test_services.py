@@ -21,6 +21,8 @@ from langgraph.store.base import BaseStore
 
 import toolyard
 from harness import ROOT, call, free_port, functions, wait_for
+from harness.durability import contents, waiting
+from harness.durability.waiting import decide, kinds, read, waits
 from harness.functions import KEY, result, service_config
 from toolyard import Runtime, tool
 
@@ -204,3 +206,20 @@ def test_a_host_written_from_the_protocols_page_alone_is_served(serve):
         server = serve({"tools": {"price": price}} | service_config(url))
         assert result(server.run({"id": "c1", "name": "total", "args": {}})) == 4
     assert received[-2:] == [called, reply]
+
+
+@pytest.mark.parametrize("language", ["python", "node"])
+@pytest.mark.parametrize("restarts", [False, True], ids=["service", "both"])
+def test_a_durable_function_waits_for_its_service_to_come_back(node_project, serve, language, restarts):
+    folder, port = functions.new_folder(node_project), free_port()
+    others = {name: {"description": "Other.", "content": "1"} for name in ("double", "triple", "broken")}
+    with functions.service(f"{language}-service", folder, port) as (url, _):
+        server = serve(functions.service_config(url) | {"tools": others})
+        batch = waits(server, call("interview", key="k"))
+    if restarts:
+        server.kill()
+        server.start()
+    assert kinds(waiting.answer(server, batch, {"result": "Late"}).json()) == ["timer"]
+    with functions.service(f"{language}-service", folder, port):
+        gated = wait_for(lambda: kinds(now := read(server, batch)) == ["approval"] and now, 60)
+        assert contents(decide(server, gated).json())[0].startswith('[1,"Late",[]]')

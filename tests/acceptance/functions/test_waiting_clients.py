@@ -3,7 +3,10 @@
 import asyncio
 import contextlib
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
+import agents
 import httpx
 import pytest
 from langchain.agents import create_agent
@@ -19,10 +22,11 @@ from toolyard import Runtime, tool
 from toolyard.langchain import ToolyardMiddleware
 from toolyard.langgraph import ToolyardNode
 
-LEADS = ["locate", "interview", "render", "wire", "pay", "team"]
+LEADS = ["nap", "locate", "interview", "render", "wire", "pay", "team"]
 CONFIG = {
     "tools": {
         "locate": {"description": "Locate.", "client": True, "output_schema": {"type": "string"}},
+        "nap": {"description": "Sleep.", "durable": True, "script": "await rt.sleep(3600000)"},
         "interview": {
             "description": "Ask, and then pay.",
             "durable": True,
@@ -226,3 +230,76 @@ def test_an_adapter_with_no_means_waits_for_someone_else(yard, caplog):
     yard.batches.answer(batch["id"], [{"id": batch["pending"][0]["id"], "result": "Bern"}])
     running.join(30)
     assert [result for _, result in agent.seen] == ["Bern"]
+
+
+def lead(*tasks):
+    def model(request):
+        if request["messages"][0]["content"] == "Help.":
+            return helper(request)
+        return {
+            "type": "ai",
+            "content": "Done.",
+            "tool_calls": [] if len(request["messages"]) > 2 else list(tasks),
+        }
+
+    return model
+
+
+def test_a_childs_timer_does_not_hide_its_siblings_question(yard):
+    thread = yard.thread("t")
+    thread.add_messages(["Go."])
+    assert thread.run(lead(task("nap"), task("interview")), format="openai")["pending"][0]["kind"] == "input"
+    calls = [task("nap"), task("interview")]
+    graph, messages = as_node(yard, calls, InMemorySaver(), subagent_model=helper, subagent_format="openai")
+    (interrupt,) = graph.invoke({"messages": messages}, THREAD)["__interrupt__"]
+    assert interrupt.value["pending"][0]["kind"] == "input"
+
+
+def test_a_person_is_asked_one_thing_at_a_time(yard):
+    thread, talking = yard.thread("t"), threading.Lock()
+
+    def ask(pending):
+        assert talking.acquire(blocking=False)
+        time.sleep(0.2)
+        talking.release()
+        return person(pending)
+
+    thread.add_messages(["Go."])
+    assert thread.run(lead(task("interview"), task("interview")), format="openai", ask=ask)["next"] == "end"
+    with pytest.raises(TypeError, match="tool_set"):
+        thread.run(lead(), tool_set="narrow")
+
+
+def test_two_callers_of_one_batch_share_a_client_tools_result(yard):
+    calls, runs = [call("locate")], []
+
+    def locate():
+        runs.append(time.sleep(0.5))
+        return "Bern"
+
+    def execute(_):
+        return contents(yard.execute(tool_calls=calls, idempotency_key="k", client_tools={"locate": locate}))
+
+    with ThreadPoolExecutor() as threads:
+        assert (list(threads.map(execute, range(2))), len(runs)) == ([["Bern"]] * 2, 1)
+
+
+def test_an_answer_that_does_not_fit_names_its_batch(yard):
+    with pytest.raises(toolyard.APIError) as refused:
+        yard.execute(tool_calls=[call("interview")], ask=lambda _: 7)
+    assert yard.batches.get(refused.value.batch_id)["status"] == "waiting"
+
+
+def test_a_cancelled_run_does_not_hold_up_the_next(yard):
+    async def run(*calls):
+        model, tools = frameworks.AgentsModel([list(calls)], []), toolyard.agents.tools(yard, thread="t")
+        return await agents.Runner.run(agents.Agent(name="shop", model=model, tools=tools), str(calls))
+
+    async def main():
+        napping = asyncio.create_task(run(call("nap")))
+        await asyncio.to_thread(wait_for, lambda: list(yard.batches.list(status="waiting")))
+        napping.cancel()
+        await asyncio.wait([napping])
+        return await asyncio.wait_for(run(call("pay", what="tip")), 30)
+
+    assert asyncio.run(main()).final_output == "Done."

@@ -4,12 +4,13 @@ import dataclasses
 import functools
 import json
 import logging
+import threading
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, cast
 
 from ._http import Resource
 from ._json import encode
-from ._plan import Invoke, Plan, Raised, Together
+from ._plan import Invoke, Plan, Raised, Sleep, Together
 from ._recent import Recent
 from ._running import Runner, batch_request, unless_failed
 from .batches import Batches
@@ -19,6 +20,7 @@ from .types import Answer, Answering, Batch, Decision, PendingCall
 NEED_NOBODY = ("callback", "timer")
 EVERY_KIND = (*NEED_NOBODY, "approval", "client", "input", "subagent")
 
+_TURN_POLL = 0.05
 _log = logging.getLogger("toolyard")
 _UNSEEN = "The client's function was interrupted, and may have taken effect. Check before you repeat it."
 
@@ -31,20 +33,34 @@ def secrets_in(context: Mapping[str, Any] | None, keys: Collection[str]) -> dict
 
 
 def _run_client_tool(function: Callable[..., Any], pending: PendingCall) -> Plan[Answer]:
-    id, interrupted = pending["id"], Answer(id=pending["id"], error=_UNSEEN)
-    if (earlier := _unsent.setdefault(id, lambda: interrupted)) is not interrupted:
-        return earlier
+    id, running = pending["id"], Answer(id=pending["id"])
+    while (earlier := _unsent.setdefault(id, lambda: running)) is not running:
+        if earlier != running:
+            return earlier
+        yield Sleep(_TURN_POLL)
+    answer = Answer(id=id, error=_UNSEEN)
+    try:
+        answer = yield from _answer_of(function, pending)
+    finally:
+        _unsent.set(id, answer)
+    return answer
+
+
+def _answer_of(function: Callable[..., Any], pending: PendingCall) -> Plan[Answer]:
+    id = pending["id"]
+
     result = yield Invoke(functools.partial(function, **pending["args"]), catches=True)
     if isinstance(result, Raised):
         _log.warning("The client tool `%s` raised an exception.", pending["name"], exc_info=result.error)
-        answer = Answer(id=id, error=str(result.error) or type(result.error).__name__)
-    else:
-        try:
-            answer = Answer(id=id, result=json.loads(encode(result)))
-        except (TypeError, ValueError) as error:
-            answer = Answer(id=id, error=f"The function ran, but its result cannot be sent: {error}")
-    _unsent.set(id, answer)
-    return answer
+        return Answer(id=id, error=str(result.error) or type(result.error).__name__)
+    try:
+        return Answer(id=id, result=json.loads(encode(result)))
+    except (TypeError, ValueError) as error:
+        return Answer(id=id, error=f"The function ran, but its result cannot be sent: {error}")
+
+
+def _needs_caller(batch: Batch) -> bool:
+    return any(each["kind"] not in (*NEED_NOBODY, "subagent") for each in batch["pending"])
 
 
 def _decision(pending: PendingCall, said: Any) -> Decision:
@@ -60,10 +76,11 @@ class Attendant:
     batches: Batches[Any]
     client_tools: Mapping[str, Callable[..., Any]] | None = None
     ask: Callable[[PendingCall], Any] | None = None
-    run_subagent: Callable[[str, "Attendant"], Plan[Batch | None]] | None = None
+    run_subagent: "RunSubagent | None" = None
     secrets: Mapping[str, Any] | None = None
     waits_for: Collection[str] = ()
     """The kinds that it has no means to end, and waits for someone else to."""
+    _asking: threading.Lock = dataclasses.field(default_factory=threading.Lock)
 
     @classmethod
     def of(cls, resource: Resource[Any], options: Mapping[str, Any], **more: Any) -> "Attendant":
@@ -86,24 +103,41 @@ class Attendant:
             elif self.ask and (
                 asked := next((p for p in pending if p["kind"] in ("approval", "input")), None)
             ):
-                batch = yield from self.reply(
-                    batch["id"], asked, (yield Invoke(functools.partial(self.ask, asked)))
-                )
+                batch = yield from self.reply(batch["id"], asked, (yield from self._in_turn(self.ask, asked)))
             elif self.run_subagent and (
                 children := [p["thread"] for p in pending if p["kind"] == "subagent"]
             ):
-                ends = yield Together([self.run_subagent(thread, self) for thread in children])
-                stopped = [end for end in ends if end and end["status"] == "waiting"]
+                stopped = yield from self._run_subagents(self.run_subagent, children)
                 now = yield from self.batches._news(batch, 0 if stopped else None)
                 if stopped and now["status"] == "waiting" and all(p in pending for p in now["pending"]):
-                    needs_caller = any(p["kind"] not in (*NEED_NOBODY, "subagent") for p in now["pending"])
-                    return now if needs_caller else stopped[0]
+                    return now if _needs_caller(now) else stopped
                 batch = now
+
             elif all(p["kind"] in self.waits_for for p in pending):
                 batch = yield from self._leave_to_others(batch)
             else:
                 return batch
         return unless_failed(batch)
+
+    def _in_turn(self, ask: Callable[[PendingCall], Any], pending: PendingCall) -> Plan[Any]:
+        """Subagents run at once, and a person takes one question at a time."""
+        while not self._asking.acquire(blocking=False):
+            yield Sleep(_TURN_POLL)
+        try:
+            return (yield Invoke(functools.partial(ask, pending)))
+        finally:
+            self._asking.release()
+
+    def _run_subagents(self, run: "RunSubagent", children: list[str]) -> Plan[Batch | None]:
+        """The batch of one that has stopped. One that needs the caller is not kept behind another's timer."""
+        hasty = dataclasses.replace(self, waits_for=()) if self.waits_for == NEED_NOBODY else self
+        stopped = []
+        for attendant in [hasty] if hasty is self else [hasty, self]:
+            ends = yield Together([run(thread, attendant) for thread in children])
+            stopped = [end for end in ends if end and end["status"] == "waiting"]
+            if not stopped or any(map(_needs_caller, stopped)):
+                break
+        return max(stopped, key=_needs_caller, default=None)
 
     def reply(self, batch: str, pending: PendingCall, said: Any) -> Plan[Batch]:
         if pending["kind"] == "approval":
@@ -140,6 +174,9 @@ class Attendant:
             told = "`%s` waits in the batch %s, as a `%s` that this program was given no way to end."
             _log.warning(told, pending["name"], batch["id"], pending["kind"])
         return self.batches._news(batch)
+
+
+RunSubagent = Callable[[str, Attendant], Plan[Batch | None]]
 
 
 def execute(runner: Runner[Any], path: str, message: object, options: Mapping[str, Any]) -> Plan[Batch]:

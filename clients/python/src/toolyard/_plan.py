@@ -11,6 +11,7 @@ import contextvars
 import functools
 import inspect
 import sys
+import threading
 import time
 from collections.abc import (
     AsyncGenerator,
@@ -22,7 +23,7 @@ from collections.abc import (
     Iterator,
     Sequence,
 )
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
@@ -151,9 +152,19 @@ class Blocking:
         return value
 
     def _run_together(self, plans: Sequence[Plan[Any]]) -> list[Any]:
-        with ThreadPoolExecutor(len(plans), "toolyard-subagent") as threads:
-            others = [threads.submit(contextvars.copy_context().run, self.run, plan) for plan in plans[1:]]
-            return [self.run(plans[0]), *(other.result() for other in others)]
+        results: list[Future[Any]] = [Future() for _ in plans]
+
+        def run(plan: Plan[Any], result: Future[Any]) -> None:
+            try:
+                result.set_result(self.run(plan))
+            except BaseException as error:
+                result.set_exception(error)
+
+        # Daemons, so that Ctrl-C ends the program even while one of them waits for a person.
+        for work in zip(plans, results, strict=True):
+            threading.Thread(target=contextvars.copy_context().run, args=(run, *work), daemon=True).start()
+        wait(results)
+        return [result.result() for result in results]
 
     def iterate(self, plan: Feed[T]) -> Generator[T, None, None]:
         response: httpx.Response | None = None

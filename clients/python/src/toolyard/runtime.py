@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
+from datetime import timedelta
 from typing import Any
 
 from ._json import encode, given, id_text
@@ -161,7 +162,9 @@ class Callback:
         return _settled(self._requests.start({"wait": {"posted": self._id}}))
 
 
-def _period(duration: Duration | None) -> Duration | None:
+def _period(duration: Duration | timedelta | None) -> Duration | None:
+    if isinstance(duration, timedelta):
+        return duration.total_seconds() * 1000
     return duration * 1000 if isinstance(duration, int | float) else duration
 
 
@@ -194,14 +197,18 @@ class Runtime:
         schema: Mapping[str, Any] | None = None,
         *,
         key: str | None = None,
-        expires: Duration | None = None,
+        expires: Duration | timedelta | None = None,
     ) -> Any:
         """A person's answer, which fits `schema`. The tool must be `durable`."""
+        if not isinstance(schema, Mapping | None):
+            raise TypeError(
+                "`schema` is a JSON Schema. For a Pydantic model, give `Model.model_json_schema()`."
+            )
         asked = message if isinstance(message, Mapping) else {"message": message}
         question = {**asked, **given(schema=schema, key=key, expires=_period(expires))}
         return _settled(self._requests.start({"wait": {"ask": question}}))
 
-    def callback(self, *, expires: Duration | None = None) -> Any:
+    def callback(self, *, expires: Duration | timedelta | None = None) -> Any:
         """A `Callback`, for an outside job. The tool must be `durable`."""
         request = {"wait": {"callback": given(expires=_period(expires))}}
         return _settled(

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from typing_extensions import Unpack
 
@@ -31,6 +31,8 @@ from .types import (
     ThreadState,
     Waiting,
 )
+
+Options = TypeVar("Options", bound=Mapping[str, Any])
 
 
 class Thread(Runner[Driver]):
@@ -132,7 +134,9 @@ class Thread(Runner[Driver]):
         subagent's. After ending its waits, run again.
         """
         loop = Loop(model, given(format=format, context=context, toolset=toolset), strict, max_steps)
-        attendant = Attendant.of(self, {**answering, "context": context}, run_subagent=loop.run_subagent)
+        attendant = Attendant.of(
+            self, {**checked(answering, Answering), "context": context}, run_subagent=loop.run_subagent
+        )
         return loop.run(self, attendant)
 
     def _last_batch(self, state: Mapping[str, Any]) -> Plan[str | None]:
@@ -220,7 +224,7 @@ def attendant_for(
     )
 
 
-def checked(waiting: Waiting) -> Waiting:
-    if stranger := next((name for name in waiting if name not in Waiting.__annotations__), None):
+def checked(options: Options, kind: type = Waiting) -> Options:
+    if stranger := next((name for name in options if name not in kind.__annotations__), None):
         raise TypeError(f"There is no option `{stranger}`.")
-    return waiting
+    return options

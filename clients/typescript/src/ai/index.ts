@@ -128,6 +128,8 @@ export async function tools(yard: Toolyard, options: AdapterOptions = {}): Promi
     try {
       return outputOf((await unlessAborted(results, execution.abortSignal)).get((await call).mark) as Message);
     } catch (error) {
+      // Its batch may wait for a day. The next run is to move on from that, as another process would.
+      if (execution.abortSignal?.aborted) memory.records.set(record.id, new ThreadRecord(yard, record.id));
       // The SDK gives every error to the model, which would otherwise just call again.
       if (!(error instanceof ConnectionFailed)) throw error;
       throw new Error("It is not known whether this call took effect. Check before you repeat it.", { cause: error });

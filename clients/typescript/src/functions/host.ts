@@ -76,7 +76,7 @@ class Call {
       ask: (question) => this.#ask({ wait: { ask: typeof question === "string" ? { message: question } : question } }),
       callback: async <T>(options = {}) => {
         const { url, id } = await this.#ask<{ url: string; id: string }>({ wait: { callback: options } });
-        return { url, result: this.#ask<T>({ wait: { posted: id } }) };
+        return { url, result: whenAwaited(() => this.#ask<T>({ wait: { posted: id } })) };
       },
       sleep: async (milliseconds) => {
         await this.#ask({ wait: { sleep: milliseconds } });
@@ -187,4 +187,16 @@ export class Host {
       return { error: { ...failure(error), ...(isNews ? this.explain(asked.tool, error) : {}) } };
     }
   }
+}
+
+/** A function that has a waiting request is soon stopped, so this one is not made while it has other work to do. */
+function whenAwaited<T>(start: () => Promise<T>): Promise<T> {
+  let started: Promise<T> | undefined;
+  const promise = () => (started ??= start());
+  return {
+    then: (...handlers) => promise().then(...handlers),
+    catch: (handler) => promise().catch(handler),
+    finally: (handler) => promise().finally(handler),
+    [Symbol.toStringTag]: "Promise",
+  };
 }

@@ -3,7 +3,6 @@
 mod aftermath;
 mod updates;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -18,7 +17,6 @@ use crate::format::Reply;
 use crate::model::{CallError, ErrorCode, Key, Limits};
 use crate::policy::Finished;
 use crate::storage::{Also, BatchStatus, ThreadWrite};
-use crate::text;
 use crate::thread::{Cause, Edit, Thread, Writer};
 
 pub fn reduce(batch: &mut Batch, stop: &Stop) -> Conclusion {
@@ -96,11 +94,7 @@ fn why_unfinished(call: &Progress, stop: &Stop, limits: &Limits) -> CallError {
         Stop::Refused(reason) => ErrorCode::Cancelled.error(format!("The batch did not run. {reason}")),
         _ => ErrorCode::Cancelled.error("The batch was stopped before this call finished."),
     };
-    let writes: BTreeSet<_> = call.journal.writes_below("").collect();
-    if !writes.is_empty() {
-        error.retryable = false;
-        error.message += &format!(" It had already used {}, which is not undone.", text::list(writes));
-    }
+    call.journal.own_up_to_writes(&mut error);
     error
 }
 

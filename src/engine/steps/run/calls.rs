@@ -14,7 +14,7 @@ use crate::engine::answer::CallReport;
 use crate::engine::batch::Batch;
 use crate::engine::progress::{self, Progress, Stage};
 use crate::model::{CallError, Effect, ErrorCode, Refusal};
-use crate::policy::{self, Ending, Finished, Halt, Interruption, Resolution, Tool};
+use crate::policy::{self, Audience, BatchContext, Ending, Finished, Halt, Interruption, Resolution, Tool};
 use crate::{json, telemetry};
 
 enum CallEnd {
@@ -76,6 +76,19 @@ fn predecessors(context: &Context, tools: &[Result<&Tool, CallError>]) -> Vec<(u
         .collect()
 }
 
+/// A call that has begun is not given up because its toolkit has yet to load again, as after a restart.
+fn waits_for_its_source(context: &Context, position: usize, error: &CallError) -> bool {
+    let (call, mut progress) = (&context.batch.plan.calls[position], context.recorder.call(position));
+    let may_wait = error.code == ErrorCode::Unavailable && context.audience() == Audience::Anyone;
+    let args = call.args.as_deref().cloned().unwrap_or_default();
+    let waits =
+        may_wait && !progress.journal.is_empty() && progress.journal.try_again_later("", &call.name, args);
+    if waits {
+        progress.stage = Stage::Suspended;
+    }
+    waits
+}
+
 async fn run_one(
     context: &Context<'_>,
     position: usize,
@@ -90,6 +103,9 @@ async fn run_one(
         }
         matches!(progress.stage, Stage::Started)
     };
+    if !is_in_doubt && tool.as_ref().is_err_and(|error| waits_for_its_source(context, position, error)) {
+        return Ok(CallEnd::Suspended);
+    }
     context.send("started", position, || json!({}));
     let finished = match if is_in_doubt { Err(CallError::outcome_unknown()) } else { tool.clone() } {
         Ok(tool) => match policy::run(context, position, call, tool).await {

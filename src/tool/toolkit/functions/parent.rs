@@ -86,6 +86,9 @@ impl Body for InParent {
             Some(link) => link.open().call(&self.function, &|_| None, call).await,
             None => Err(Lost),
         };
+        if let (Err(Lost), Some(replay)) = (&ended, call.host.replay()) {
+            replay.wait_for_program().await;
+        }
         ended.unwrap_or_else(|Lost| Err(CallError::outcome_unknown()))
     }
 }

@@ -83,11 +83,17 @@ impl InService {
             headers.push((CALL_HEADER.to_owned(), id.clone()));
             let place = self.source.take_place().await;
             let post = Post { headers: &headers, body: body.into(), writes: call.effect == Effect::Write };
-            Ok((self.source.post(post).await?, headers, place))
+            Ok::<_, CallError>((self.source.post(post).await?, headers, place))
         };
         let (response, headers, _place) = match sent.await {
             Ok(sent) => sent,
-            Err(error) => return Ok(Err(error)),
+            Err(error) => {
+                let is_down = matches!(error.code, ErrorCode::Unavailable | ErrorCode::OutcomeUnknown);
+                if let Some(replay) = call.host.replay().filter(|replay| is_down && replay.has_begun()) {
+                    replay.wait_for_program().await;
+                }
+                return Ok(Err(error));
+            }
         };
         let mut lines = Box::pin(lines_of(response, Line::longest(&call.facts.limits)).fuse());
         let ended = converse(&mut lines, |reply| self.deliver(reply, &id, &headers), &|_| None, call).await;
@@ -132,6 +138,9 @@ impl Body for InService {
                 Err(Lost) if call.host.start_over() => {}
                 Err(Lost) => return Err(CallError::outcome_unknown()),
             }
+        }
+        if let Some(replay) = call.host.replay() {
+            replay.wait_for_program().await;
         }
         Err(ErrorCode::Unavailable
             .error(format!("The service that runs `{}` broke off its answer.", call.name)))

@@ -142,3 +142,16 @@ export const refund_both = tool({
   uses: ["refund"],
   run: async ({ key }, rt) => (await Promise.all(["a", "b"].map((part) => rt.call("refund", { key: key + part })))).length,
 });
+
+export const render = tool({
+  ...write,
+  durable: true,
+  uses: ["tally"],
+  input: keyed,
+  async run({ key }, rt) {
+    const { result } = await rt.callback();
+    await setTimeout(300);
+    await rt.call("tally", { key });
+    return await result;
+  },
+});

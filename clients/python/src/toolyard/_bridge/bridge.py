@@ -63,9 +63,11 @@ class Bridge:
         )
         return tools
 
+    def _key(self, thread: str) -> tuple[object, ...]:
+        return (self._client._settings.url, *self._client._settings.headers.values(), thread)
+
     def _record(self, thread: str) -> Record:
-        settings = self._client._settings
-        return _records.setdefault((settings.url, *settings.headers.values(), thread), Record)
+        return _records.setdefault(self._key(thread), Record)
 
     def needs_approval(self, call: Call) -> Work[bool]:
         """Asked beforehand, so that nothing waits on the server for as long as the framework is paused."""
@@ -103,7 +105,13 @@ class Bridge:
         return answer
 
     async def run(self, call: Call, siblings: Sequence[str] | None = None) -> Answer:
-        return await asyncio.wrap_future(self.submit(call, siblings))
+        record = self._record(call.turn.thread)
+        try:
+            return await asyncio.wrap_future(self.submit(call, siblings))
+        except asyncio.CancelledError:
+            # Its batch may wait for a day. The next run is to move on from that, as another process would.
+            _records.forget(self._key(call.turn.thread), record)
+            raise
 
     def _own_loop(self) -> asyncio.AbstractEventLoop | None:
         with contextlib.suppress(RuntimeError):

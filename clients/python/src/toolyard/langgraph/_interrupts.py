@@ -12,7 +12,7 @@ from typing import Any
 from langgraph.types import interrupt
 
 from .._attending import Attendant
-from .._json import given
+from .._json import encode, given
 from .._plan import Plan
 from ..errors import APIError
 from ..types import Batch
@@ -46,6 +46,10 @@ class Replies:
 def _complaint(reply: Any, batch: Batch, must_have_id: bool) -> str | None:
     if not isinstance(reply, Mapping):
         return _USAGE
+    try:
+        encode(reply)
+    except (TypeError, ValueError) as error:
+        return f"That reply cannot be sent: {error}"
     if reply.get("id") is not None:
         return None
     ids: list[object] = [call["tool_call_id"] for call in batch["calls"]]
