@@ -7,6 +7,7 @@
  * @typedef {{source: string, path: string, size: number}} FileRef
  * @typedef {{tool_call_id: string, name: string, status: string, started_ms?: number, duration_ms?: number,
  *   args?: JsonObject, expires_at?: string, artifact?: unknown, update?: unknown, repairs?: unknown[],
+ *   via?: string, nested?: {name: string, status: string, duration_ms: number}[],
  *   job?: string, progress?: unknown, files?: FileRef[], error?: {code: string, message: string}}} Call
  * @typedef {{id: string, kind: string, index: number, name: string, args: JsonObject, expires_at: string, summary?: string,
  *   message?: string, schema?: JsonObject, thread?: string, agent?: string}} Pending

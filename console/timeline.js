@@ -90,13 +90,20 @@ function lane(call, span) {
 }
 
 /** @param {Call} call */
-function extras({ repairs, artifact, job, progress }) {
+function extras({ repairs, artifact, job, progress, via, nested }) {
   return [
+    via && labelled("Called through", h("span", "name", via)),
+    nested?.length ? labelled("Calls that its code made", nested.map(nestedCall)) : null,
     repairs?.length ? labelled("Repairs", json(repairs)) : null,
     artifact !== undefined && labelled("Artifact", json(artifact)),
     job && labelled("Goes on as the job", h("span", "name", job)),
     progress !== undefined && labelled("Progress", json(progress)),
   ];
+}
+
+/** @param {NonNullable<Call["nested"]>[number]} call */
+function nestedCall({ name, status, duration_ms }) {
+  return h("div", "row", h("span", "name", name), badge(status), h("span", "hint push", duration(duration_ms)));
 }
 
 /** What a batch left behind. @param {Batch} batch */

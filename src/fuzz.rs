@@ -87,7 +87,7 @@ fn messages(input: &[u8]) {
         entries.into_iter().filter_map(Entry::into_message).zip(0..).map(store).collect();
     for format in Format::ALL {
         for purpose in [Purpose::Reading, Purpose::Prompting] {
-            thread::convert(&transcript, format, purpose).expect("what was accepted can be read again");
+            thread::convert(&transcript, format, purpose, 0).expect("what was accepted can be read again");
         }
     }
 }
@@ -104,6 +104,8 @@ fn schemas(input: &[u8]) {
     for arguments in readings.into_iter().flatten() {
         let _ = arguments.complete(arguments.repair(json::into_object(args.clone()).into(), &mut Vec::new()));
         let tool = ToolSpec {
+            deferred: false,
+            native: None,
             name: "tool".to_owned(),
             description: String::new(),
             input_schema: arguments.published(),

@@ -27,6 +27,7 @@ mod registry;
 mod sandbox;
 mod schema;
 mod script;
+mod search;
 mod source;
 mod state;
 mod storage;

@@ -113,6 +113,17 @@ pub fn read_file(path: &std::path::Path) -> std::io::Result<String> {
         .ok_or_else(|| std::io::Error::other("it is not text, or is UTF-16 without a byte-order mark"))
 }
 
+/// The text with whole lines put in after its line of this number. 0 is the start.
+pub fn with_lines_inserted(text: &str, after: usize, new: &str, line_end: &str) -> Result<String, String> {
+    let count = text.split_inclusive('\n').count();
+    if after > count {
+        return Err(format!("`insert_line` is {after}, and it has {count} lines"));
+    }
+    let (before, rest) = text.split_at(text.split_inclusive('\n').take(after).map(str::len).sum());
+    let end_of = |part: &str| if part.is_empty() || part.ends_with('\n') { "" } else { line_end };
+    Ok([before, end_of(before), new, end_of(new), rest].concat())
+}
+
 #[cfg(test)]
 mod tests {
     use encoding_rs::{UTF_8, WINDOWS_1252};

@@ -1,5 +1,6 @@
 """Plays an analysis against this folder's server. The model's turns are written out."""
 
+import base64
 import os
 import uuid
 from pathlib import Path
@@ -17,11 +18,16 @@ for row in csv.DictReader(open("sales.csv")):
     (first if row["day"] < "2025-04" else last)[row["region"]] += int(row["revenue"])
 growth = {region: round(100 * (last[region] / first[region] - 1)) for region in first}
 ranked = sorted(growth.items(), key=lambda pair: -pair[1])
-with open("growth.csv", "w", newline="") as file:
-    csv.writer(file).writerows([("region", "percent"), *ranked])
+
 print("%s grew fastest, by %d%%." % ranked[0])
 """
-CHART = {"csv": "growth.csv", "label": "region", "value": "percent", "title": "Revenue growth, Q1 to Q4 (%)"}
+# It finds `ranked` where the call before it left it.
+CHART = """\
+import matplotlib.pyplot as plt
+plt.bar(*zip(*ranked))
+plt.title("Revenue growth, Q1 to Q4 (%)")
+plt.show()
+"""
 
 http = httpx.Client(base_url=os.environ.get("TOOLYARD_URL", "http://127.0.0.1:8080"), timeout=60)
 thread = f"/v1/threads/analysis-{uuid.uuid4().hex[:6]}"
@@ -39,7 +45,7 @@ def run(*calls: tuple[str, Json]) -> Json:
     body = {"message": {"type": "ai", "content": "", "tool_calls": tool_calls}, "on_error": "raise"}
     batch: Json = http.post(f"{thread}/execute", json=body).raise_for_status().json()
     for message in batch["messages"]:
-        text = message["content"]
+        text = message["content"] if isinstance(message["content"], str) else "[an image]"
         print(f"  {message['name']} -> {text[:80]}{'...' if len(text) > 80 else ''}")
     return batch
 
@@ -52,15 +58,14 @@ def main() -> None:
     batch = run(
         ("sql_query", {"query": QUERY, "save_as": "sales.csv"}),
         ("run_python", {"code": CODE}),
-        ("bar_chart", CHART),
+        ("run_python", {"code": CHART}),
     )
     say("ai", batch["messages"][1]["content"])
 
-    chart = batch["calls"][2]["files"][0]
-    download = http.get(f"{thread}/files/{chart['source']}/{chart['path']}").raise_for_status()
-    saved = Path("data") / Path(chart["path"]).name
+    (chart,) = batch["messages"][2]["content"]
+    saved = Path("data/growth.png")
     saved.parent.mkdir(exist_ok=True)
-    saved.write_bytes(download.content)
+    saved.write_bytes(base64.b64decode(chart["base64"]))
     print(f"Saved {saved}")
 
 

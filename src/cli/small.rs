@@ -98,14 +98,18 @@ async fn catalog(mut config: Config) -> Result<Catalog, Error> {
     let storage = app::open_storage(&mut config)?;
     let registry = Arc::new(app::compile(&mut config, &storage, None, app::COMMAND_PATIENCE).await?);
     registry.tools.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
-    Ok(Catalog::of_config(&registry, &Principal::anonymous()))
+    // With no caller, a computed definition is shown as it is written.
+    let catalog = Catalog::of_config(&registry, &Principal::anonymous());
+    let computed = catalog.to_tailor(None);
+    Ok(catalog.tailored(computed))
 }
 
 pub async fn tools(config: Config, format: Option<Format>, strict: bool, toolset: Option<String>) -> Exit {
     let catalog = catalog(config).await?.with_toolset(toolset.as_ref())?;
-    let specs: Vec<_> = catalog.offered().map(|tool| &tool.spec).collect();
+    let tools = if format.is_some() { catalog.exported(&[]) } else { catalog.offered().collect() };
+    let specs: Vec<_> = tools.into_iter().map(|tool| catalog.describe(tool)).collect();
     print_json(
-        &json!({"tools": format.map_or_else(|| json::to_value(&specs), |format| format.write_tools(specs.iter().copied(), strict))}),
+        &json!({"tools": format.map_or_else(|| json::to_value(&specs), |format| format.write_tools(specs.iter().map(AsRef::as_ref), strict))}),
     )
 }
 

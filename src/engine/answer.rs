@@ -9,8 +9,8 @@ use utoipa::ToSchema;
 use super::pending::Pending;
 use crate::format::Format;
 use crate::json::{self, Object};
-use crate::model::{Call, CallError, Content, FileRef, State};
-use crate::policy::Finished;
+use crate::model::{Call, CallError, Content, ErrorCode, FileRef, State};
+use crate::policy::{Finished, NestedCall};
 use crate::state::Channels;
 use crate::storage::BatchStatus;
 
@@ -94,6 +94,9 @@ pub enum CallStatus {
 pub struct CallReport {
     pub tool_call_id: String,
     pub name: String,
+    /// The name that the model called, if that only stands for this tool: `call_tool`, or a provider's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub via: Option<String>,
     pub status: CallStatus,
     /// From the start of the batch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -117,6 +120,10 @@ pub struct CallReport {
     pub repairs: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<CallError>,
+    /// Of the model's own code: the calls that it made.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub nested: Vec<NestedCall>,
     /// The job that it goes on as: an id that the batch routes take.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<String>,
@@ -142,17 +149,30 @@ pub struct CallReport {
 
 impl CallReport {
     pub(super) fn unfinished(call: &Call, status: CallStatus) -> Self {
-        Self { tool_call_id: call.id.clone(), name: call.name.clone(), status, ..Self::default() }
+        Self {
+            tool_call_id: call.id.clone(),
+            name: call.name.clone(),
+            via: call.via.clone(),
+            status,
+            ..Self::default()
+        }
+    }
+
+    /// Whether the name that was called is unknown, and not one that `call_tool` or code went on to.
+    pub fn named_no_tool(&self) -> bool {
+        let is_unknown = self.error.as_ref().is_some_and(|error| error.code == ErrorCode::UnknownTool);
+        is_unknown && self.via.is_none() && self.nested.is_empty()
     }
 
     /// The report, and what the model reads.
     pub(super) fn of(call: &Call, finished: Finished, channels: &Channels) -> (Self, Content) {
-        let Finished { outcome, content, repairs, started_ms, duration_ms, job, .. } = finished;
+        let Finished { outcome, content, repairs, started_ms, duration_ms, job, nested, .. } = finished;
         let report = Self {
             started_ms: Some(started_ms),
             duration_ms: Some(duration_ms),
             repairs,
             job,
+            nested,
             ..Self::unfinished(call, CallStatus::Success)
         };
         let report = match outcome {

@@ -40,6 +40,7 @@ mod preview;
 mod prompt;
 mod replies;
 mod reply;
+mod tailor;
 mod threads;
 mod watch;
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::request::Origin;
 use super::service::Engine;
 use crate::json::Object;
-use crate::model::{Facts, Principal, Refusal, check_id};
+use crate::model::{Call, Facts, Principal, Refusal, check_id};
 use crate::policy;
 use crate::registry::Catalog;
 use crate::thread::Thread;
@@ -35,10 +36,14 @@ impl Engine {
         caller: Arc<Principal>,
         id: &str,
         asked: PreviewRequest,
+        origin: &Origin,
     ) -> Result<Preview, Refusal> {
         check_id("A thread's id", id)?;
         let (registry, thread) = (self.registry(), Thread::load(&self.storage, &caller.space, id).await?);
-        let catalog = Catalog::for_names(&registry, &caller, &[&asked.name]).await;
+        let mut call = Call::new(String::new(), asked.name, Ok(asked.args.into()));
+        Catalog::of_config(&registry, &caller).make_direct(&mut call);
+        let catalog =
+            self.catalog_for(&caller, (asked.context.clone(), Some(id)), Some(&[&call.name]), origin).await?;
         let facts = Facts {
             thread_id: Some(thread.id.clone()),
             state: registry.channels.split(&thread.state).0,
@@ -46,9 +51,9 @@ impl Engine {
             limits: registry.limits,
             ..Facts::outside_a_batch(Arc::clone(&caller))
         };
-        let tool = catalog.find(&asked.name);
+        let asked = catalog.find(&call.name).zip(call.args.ok());
         Ok(Preview {
-            needs_approval: tool.is_some_and(|tool| policy::would_ask(tool, &facts, "call", &asked.args)),
+            needs_approval: asked.is_some_and(|(tool, args)| policy::would_ask(tool, &facts, "call", &args)),
         })
     }
 }

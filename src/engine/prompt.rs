@@ -1,18 +1,20 @@
 //! What to send to a model next.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::request::Origin;
 use super::service::Engine;
+use super::tailor::Asker;
 use crate::format::Format;
 use crate::json::Object;
 use crate::model::{Facts, Principal, Refusal};
 use crate::registry::Catalog;
 use crate::template::Scope;
 use crate::thread::family::{self, Task};
-use crate::thread::{self, Purpose};
 
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -23,6 +25,9 @@ pub struct PromptRequest {
     context: Option<Object>,
     toolset: Option<String>,
     strict: bool,
+    /// A bound on the conversation as JSON. Old results are left out first, and then old turns.
+    #[schema(value_type = Option<usize>, minimum = 1)]
+    max_chars: Option<NonZeroUsize>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -40,6 +45,7 @@ impl Engine {
         caller: Arc<Principal>,
         id: &str,
         asked: PromptRequest,
+        origin: &Origin,
     ) -> Result<Prompt, Refusal> {
         let (registry, thread) = (self.registry(), self.thread(&caller, id).await?);
         let agent = registry.rules().speaker(thread.head.agent.as_deref(), &thread.state);
@@ -49,14 +55,21 @@ impl Engine {
             .inherited_by(&thread.head)
             .with_toolset(asked.toolset.as_ref())?;
         let format = asked.format.or(thread.head.tail.format).unwrap_or(Format::Openai);
-        let (transcript, _held) = thread.transcript(&self.storage).await?;
-        let (mut system, messages) = thread::convert(&transcript, format, Purpose::Prompting)?;
 
         let mut context = match family::task_of(&self.storage, &thread.head).await? {
             Task::Open { context } => context,
             Task::Done | Task::GivenUp => Object::new(),
         };
         context.extend(caller.context_for(asked.context)?);
+        let asker = Asker {
+            caller: &caller,
+            context: context.clone(),
+            thread: Some(id),
+            state: &thread.state,
+            origin,
+        };
+        let to_tailor = catalog.to_tailor(None);
+        let (catalog, mut system) = (self.tailor(catalog, to_tailor, asker).await, Vec::new());
         context.retain(|key, _| !registry.secret_keys.contains(key));
         if let Some(template) = registry
             .routing
@@ -74,11 +87,13 @@ impl Engine {
             let text = template.render(&Scope::batch(&facts)).map_err(|error| {
                 Refusal::invalid(format!("The agent's prompt cannot be rendered: {error}."))
             })?;
-            system.insert(0, text.trim_end().to_owned());
+            system.push(text.trim_end().to_owned());
         }
-        let tools: Vec<_> = catalog.offered().map(|tool| &tool.spec).collect();
-        system.retain(|text| !text.trim().is_empty());
-        let system = (!system.is_empty()).then(|| system.join("\n\n"));
+        let (system, messages, _held) =
+            thread.for_a_model(&self.storage, format, system, asked.max_chars).await?;
+        let specs: Vec<_> =
+            catalog.exported(&thread.head.found).into_iter().map(|tool| catalog.describe(tool)).collect();
+        let tools: Vec<_> = specs.iter().map(AsRef::as_ref).collect();
         Ok(Prompt {
             agent: agent.map(str::to_owned),
             request: format.write_request(system, &tools, asked.strict, messages),

@@ -151,14 +151,20 @@ async fn take_over(engine: &Engine, row: &BatchRow, origin: &Origin) -> Result<F
         // The replica that stored these decisions may have died before it logged them.
         endings::audit(&entry.plan, endings::latest(&entry), origin).await;
     }
-    rebuild(engine, entry, lease).await.map(Fenced::Applied)
+    rebuild(engine, entry, lease, origin).await.map(Fenced::Applied)
 }
 
-async fn rebuild(engine: &Engine, entry: Entry, lease: Lease) -> Result<Box<Batch>, Refusal> {
+async fn rebuild(
+    engine: &Engine,
+    entry: Entry,
+    lease: Lease,
+    origin: &Origin,
+) -> Result<Box<Batch>, Refusal> {
     let Entry { plan, mut progress, .. } = entry;
     engine.registry().limits.apply_to(&plan.caller);
     let catalog =
         plan.catalog(&engine.registry()).await.narrowed_to(plan.toolset.as_ref().map(std::slice::from_ref));
+    let catalog = engine.tailor_for(catalog, &plan, origin).await;
     let thread = match plan.stored_thread() {
         Some(id) => Some(Thread::load(&engine.storage, &plan.caller.space, id).await?),
         None => None,
@@ -199,7 +205,7 @@ pub async fn store_endings(
         .filter_map(|(position, path)| Some((*position, progress[*position].journal.wait(path)?)));
     endings::audit(plan, ended.collect(), origin).await;
     match lease {
-        Some(lease) => resume(engine, rebuild(engine, entry, lease).await?, origin).await,
+        Some(lease) => resume(engine, rebuild(engine, entry, lease, origin).await?, origin).await,
         None => Ok(Fenced::Applied(answered)),
     }
 }

@@ -70,6 +70,8 @@ pub struct Submission {
     pub audience: Audience,
     /// Its one call is no part of a conversation: it adds no message to its thread, and is a turn by itself.
     pub is_lone_call: bool,
+    /// It is for a computed definition, and its context is that of a request which has been checked.
+    pub is_lookup: bool,
     pub origin: Origin,
     /// The room that its body takes up.
     pub weight: Option<Reservation>,
@@ -160,6 +162,7 @@ impl Submission {
             detach: false,
             audience: Audience::Anyone,
             is_lone_call: false,
+            is_lookup: false,
             origin,
             weight: None,
         }

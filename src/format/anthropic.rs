@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::arguments::{Carried, call};
 use super::mend::{self, Part, Spelling};
 use super::turn::{args, blocks, has_part, object, parts, take, write_content};
-use super::{Dialect, Opened, Reply, Role, Stop, Turn};
+use super::{Dialect, Opened, Reply, Role, Stop, Turn, native_name};
 use crate::json::{self, Object};
-use crate::model::{Block, Call, ToolSpec};
+use crate::model::{Block, Call, Native, ToolSpec};
 use crate::schema::strict::{Extent, Subset};
 
 pub struct Anthropic;
@@ -138,6 +138,16 @@ impl Dialect for Anthropic {
             written["strict"] = true.into();
         }
         written
+    }
+
+    fn write_native(&self, native: Native) -> Option<Value> {
+        let version = match native {
+            Native::Execute => "bash_20250124",
+            Native::Read | Native::Write | Native::Edit => "text_editor_20250728",
+            Native::Recall | Native::Remember | Native::Forget => "memory_20250818",
+            Native::List | Native::Delete => return None,
+        };
+        Some(json!({"type": version, "name": native_name(native)?}))
     }
 
     fn strict_subset(&self) -> Option<&'static Subset> {

@@ -39,7 +39,15 @@ pub fn call(message: &Arc<Value>, id: &Value, name: &Value, arguments: &Value, c
     if args.is_err() {
         repairs.clear();
     }
-    Call { id: string(id), name: string(name), args, repairs, echo: Object::new(), withheld: None }
+    Call { repairs, ..Call::new(string(id), string(name), args) }
+}
+
+/// A call to a tool that takes free text. Which parameter that is for is settled once the tool is known.
+pub fn custom_call(id: &Value, name: &Value, input: &Value) -> Call {
+    let text = string(input);
+    let as_given = || Object::from_iter([("input".to_owned(), text.as_str().into())]);
+    let args = decode_arguments(input, &mut Vec::new()).unwrap_or_else(|_| as_given());
+    Call { free_text: Some(text), ..Call::new(string(id), string(name), Ok(args.into())) }
 }
 
 /// A model may wrap its arguments in a fence or a string, and that in another. None needs more layers than this.

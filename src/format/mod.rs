@@ -8,9 +8,11 @@ mod input;
 mod interactions;
 mod langchain;
 mod mend;
+mod native;
 mod ollama;
 mod openai;
 mod responses;
+mod responses_calls;
 mod stop;
 mod turn;
 mod vercel;
@@ -21,13 +23,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+pub use arguments::decode_arguments;
 pub use input::{Entry, Message, is_message_or_response, read_assistant, read_calls, read_conversation};
+pub use native::{native_name, read_native};
 pub use stop::Stop;
 pub use turn::{Reply, Role, Turn};
 pub use vercel::messages_of_response;
 
-use crate::json::Object;
-use crate::model::{Block, Call, Content, ToolSpec};
+use crate::json::{self, Object};
+use crate::model::{Block, Call, Content, Native, ToolSpec};
 use crate::schema::strict::{Allowance, Subset};
 use crate::schema::{aliases, export};
 
@@ -84,6 +88,11 @@ trait Dialect: Sync {
     fn mend(&self, entries: Vec<Value>, calls: &[Call]) -> Vec<Value>;
 
     fn write_tool(&self, tool: &ToolSpec, schema: Value, strict: bool) -> Value;
+
+    /// The provider's own tool that does this, if it has one.
+    fn write_native(&self, _native: Native) -> Option<Value> {
+        None
+    }
 
     /// The value that the SDK takes as its tools.
     fn wrap_tools(&self, tools: Vec<Value>) -> Value {
@@ -209,7 +218,15 @@ impl Format {
     /// A tool that strict mode cannot express is exported without it.
     pub fn write_tools<'a>(self, tools: impl IntoIterator<Item = &'a ToolSpec>, strict: bool) -> Value {
         let mut allowance = self.dialect().strict_subset().filter(|_| strict).map(Allowance::new);
+        let mut natives = Vec::new();
         let write = |tool: &ToolSpec| {
+            // Several tools stand behind one of the provider's.
+            if let Some(native) = tool.native.and_then(|native| self.dialect().write_native(native)) {
+                return (!natives.contains(&native)).then(|| {
+                    natives.push(native.clone());
+                    native
+                });
+            }
             let strict_schema = allowance.as_mut().and_then(|left| left.spend_on(&tool.input_schema));
             let strict = strict_schema.is_some();
             let mut schema = strict_schema.unwrap_or_else(|| export::portable(&tool.input_schema));
@@ -218,11 +235,18 @@ impl Format {
             }
             let mut written = self.dialect().write_tool(tool, schema, strict);
             if let Some(options) = tool.provider_opts.get(self.name()) {
-                merge(&mut written, options);
+                json::merge(&mut written, options);
             }
-            written
+            Some(written)
         };
-        self.dialect().wrap_tools(tools.into_iter().map(write).collect())
+        self.dialect().wrap_tools(tools.into_iter().filter_map(write).collect())
+    }
+
+    /// The length of a conversation as compact JSON, with the system prompt where that is among its messages.
+    pub fn conversation_chars(self, system: Option<String>, messages: Vec<Value>) -> usize {
+        let request = self.dialect().write_request(system, None, messages);
+        let conversation = ["messages", "input", "contents"].into_iter().find_map(|key| request.get(key));
+        conversation.map_or(0, |conversation| json::to_string(conversation).chars().count())
     }
 
     /// Providers refuse an empty list of tools, so none is sent.
@@ -235,15 +259,6 @@ impl Format {
     ) -> Object {
         let tools = (!tools.is_empty()).then(|| self.write_tools(tools.iter().copied(), strict));
         self.dialect().write_request(system, tools, messages)
-    }
-}
-
-fn merge(target: &mut Value, extra: &Value) {
-    match (target, extra) {
-        (Value::Object(target), Value::Object(extra)) => {
-            extra.iter().for_each(|(key, value)| merge(target.entry(key).or_insert(Value::Null), value));
-        }
-        (target, extra) => *target = extra.clone(),
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::arguments::{ARGUMENT_KEYS, Carried, call};
+use super::arguments::{ARGUMENT_KEYS, Carried, call, custom_call};
 use super::mend::{self, Part, Spelling};
 use super::turn::{args, blocks, data_url, field, list, object, take, text_block, write_content};
 use super::{Dialect, Opened, Reply, Role, Stop, Turn};
@@ -42,9 +42,7 @@ pub fn read_calls(message: &Arc<Value>, holder: &Value, carried: Carried) -> Res
         (function @ Value::Object(_), _) => {
             Ok(call(message, &entry["id"], &function["name"], field(function, &ARGUMENT_KEYS), carried))
         }
-        (_, custom @ Value::Object(_)) => {
-            Ok(call(message, &entry["id"], &custom["name"], &custom["input"], carried))
-        }
+        (_, custom @ Value::Object(_)) => Ok(custom_call(&entry["id"], &custom["name"], &custom["input"])),
         _ => Err("each of `tool_calls` needs a `function` with a `name` and `arguments`".to_owned()),
     };
     list(calls_of(holder), "tool_calls")?.iter().map(read).collect()

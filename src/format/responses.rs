@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::arguments::{Carried, call};
+use super::arguments::Carried;
 use super::mend::{self, Part, Spelling};
+use super::responses_calls::{are_calls, is_result, read_call, read_result, write_result};
 use super::turn::{args, blocks, data_url, field, has_part, list, object, take, write_content};
 use super::{Dialect, Opened, Reply, Role, Stop, Turn, openai};
 use crate::json::{self, Object};
-use crate::model::{Block, Call, ToolSpec};
+use crate::model::{Block, Call, Native, ToolSpec};
 use crate::schema::strict::Subset;
 
 pub struct Responses;
@@ -36,15 +37,10 @@ pub fn is_output_item(item: &Value) -> bool {
             item["role"] == "assistant" && json::items(&item["content"]).first().is_some_and(is_own)
         }
         Some("tool_call" | "invalid_tool_call") | None => false,
-        Some(kind) if kind.ends_with("_call_output") => !is_callers_output(item),
+        Some(_) if is_result(item) => false,
+        Some(kind) if kind.ends_with("_call_output") => true,
         Some(kind) => kind.ends_with("_call") || kind.starts_with("mcp_") || OTHER_ITEMS.contains(&kind),
     }
-}
-
-/// The result of a tool that the caller runs, and not the provider.
-fn is_callers_output(item: &Value) -> bool {
-    let tool = item["type"].as_str().and_then(|kind| kind.strip_suffix("_call_output"));
-    matches!(tool, Some("function" | "custom_tool" | "computer" | "local_shell" | "shell" | "apply_patch"))
 }
 
 /// A blank message stays beside a call, because the reasoning before it must be followed by it.
@@ -56,7 +52,7 @@ fn is_substance(item: &Value) -> bool {
     }
 }
 
-fn write_block(block: &Block) -> Value {
+pub fn write_block(block: &Block) -> Value {
     match block {
         Block::Text { text } => json!({"type": "input_text", "text": text}),
         Block::Image { base64, mime_type } => {
@@ -69,7 +65,7 @@ impl Dialect for Responses {
     fn open_response(&self, body: &mut Value) -> Option<Opened> {
         body["output"].as_array().filter(|_| body["type"].is_null())?;
         let message = take(body, "/output")?;
-        let ends_in_a_call = json::items(&message).last().is_some_and(|item| item["type"] == "function_call");
+        let ends_in_a_call = are_calls(json::items(&message)).last() == Some(&true);
         let reason = &field(body, &["incomplete_details", "incompleteDetails"])["reason"];
         let stop = Stop::named(reason).or(Stop::named(&body["status"]));
         Some(Opened::new(message, &body["id"], stop.sparing_calls_unless(ends_in_a_call)))
@@ -79,17 +75,16 @@ impl Dialect for Responses {
         let has_input_parts = has_part(message, &["input_text", "input_image", "input_file", "output_text"]);
         json::items(message).iter().any(is_output_item)
             || is_output_item(message)
-            || is_callers_output(message)
+            || is_result(message)
             || has_input_parts
     }
 
     fn read(&self, message: &Arc<Value>) -> Result<Turn, String> {
-        let call_id = |item| field(item, &["call_id", "callId"]);
-        if is_callers_output(message) {
-            let mut turn = Turn::with_role(&"tool".into(), &message["id"])?;
-            let reply = Reply::read(call_id(message), &Value::Null, blocks(&message["output"]), false);
-            turn.replies.extend((message["type"] == "function_call_output").then_some(reply));
-            return Ok(turn);
+        if is_result(message) {
+            return Ok(Turn {
+                replies: vec![read_result(message)],
+                ..Turn::with_role(&"tool".into(), &message["id"])?
+            });
         }
         if message["role"].is_string() {
             return Ok(Turn { blocks: blocks(&message["content"]), ..Turn::of(message)? });
@@ -99,21 +94,18 @@ impl Dialect for Responses {
         let mut turn =
             Turn::with_role(&"assistant".into(), items.first().map_or(&Value::Null, |item| &item["id"]))?;
         let mut stop = Stop::Done;
-        for item in items {
+        for (item, is_call) in items.iter().zip(are_calls(items)) {
             if item["type"] == "message" {
                 if has_part(item, &["refusal"]) {
                     stop = Stop::refusal();
                 }
                 turn.blocks.extend(blocks(&item["content"]));
-            } else if item["type"] == "function_call" {
-                let echo = object([("caller", item["caller"].is_object().then(|| item["caller"].clone()))]);
-                turn.calls.push(Call {
-                    echo,
-                    ..call(message, call_id(item), &item["name"], &item["arguments"], Carried::AsText)
-                });
+            } else if is_call {
+                turn.calls.push(read_call(message, item));
                 match item["status"].as_str() {
                     Some("incomplete") => turn.cut_off_last_call(),
-                    Some("in_progress") => stop = Stop::Unfinished,
+                    // A call to one of the provider's own tools is in progress until its result comes.
+                    Some("in_progress") if item["name"].is_string() => stop = Stop::Unfinished,
                     _ => {}
                 }
             }
@@ -141,15 +133,7 @@ impl Dialect for Responses {
     }
 
     fn write_replies(&self, replies: Vec<Reply>) -> Vec<Value> {
-        let write = |reply: Reply| {
-            let output = write_content(reply.content, write_block);
-            let mut item = json::into_object(
-                json!({"type": "function_call_output", "call_id": reply.call_id, "output": output}),
-            );
-            item.extend(reply.echo);
-            item.into()
-        };
-        replies.into_iter().map(write).collect()
+        replies.into_iter().map(write_result).collect()
     }
 
     fn takes_id(&self, id: &str) -> bool {
@@ -162,7 +146,14 @@ impl Dialect for Responses {
 
     fn mend(&self, mut items: Vec<Value>, calls: &[Call]) -> Vec<Value> {
         items.iter_mut().for_each(mend::tidy);
-        CALL.rewrite(items.iter_mut().filter(|item| item["type"] == "function_call"), calls);
+        let marks = are_calls(&items);
+        for ((item, _), call) in items.iter_mut().zip(marks).filter(|(_, is_call)| *is_call).zip(calls) {
+            if item["type"] == "function_call" {
+                CALL.rewrite([item].into_iter(), std::slice::from_ref(call));
+            } else if item["type"] != "mcp_approval_request" {
+                item["call_id"] = call.id.as_str().into();
+            }
+        }
         // Reasoning that leads to nothing is refused.
         items.truncate(items.iter().rposition(is_substance).map_or(0, |last| last + 1));
         items
@@ -171,6 +162,14 @@ impl Dialect for Responses {
     /// Left unsaid, `strict` is on here, and the API would then refuse most schemas.
     fn write_tool(&self, tool: &ToolSpec, schema: Value, strict: bool) -> Value {
         json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": schema, "strict": strict})
+    }
+
+    fn write_native(&self, native: Native) -> Option<Value> {
+        match native {
+            Native::Execute => Some(json!({"type": "shell"})),
+            Native::Write | Native::Edit | Native::Delete => Some(json!({"type": "apply_patch"})),
+            _ => None,
+        }
     }
 
     fn strict_subset(&self) -> Option<&'static Subset> {

@@ -103,7 +103,8 @@ impl Turn {
 
 impl Reply {
     pub fn to(call: &Call, content: Content, is_error: bool) -> Self {
-        let (call_id, name, echo) = (call.id.clone(), call.name.clone(), call.echo.clone());
+        let (call_id, echo) = (call.id.clone(), call.echo.clone());
+        let name = call.via.as_ref().unwrap_or(&call.name).clone();
         Self { call_id, name, content, is_error, artifact: None, echo }
     }
 

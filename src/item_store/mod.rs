@@ -17,7 +17,8 @@ use utoipa::ToSchema;
 pub use namespace::{NamespaceList, NamespaceQuery};
 pub use search::{Found, Search};
 
-use self::embeddings::{Embedder, EmbeddingSettings};
+use self::embeddings::EmbeddingSettings;
+pub use self::embeddings::{EmbedError, Embedder, cosine};
 use crate::clock;
 use crate::config_text::{Period, Size};
 use crate::model::{Key, Refusal, RefusalCode, check_id};
@@ -73,12 +74,19 @@ pub struct Item {
 
 pub struct ItemStore {
     storage: Arc<Storage>,
-    embedder: Option<Embedder>,
+    embedder: Option<Arc<Embedder>>,
 }
 
 impl ItemStore {
     pub fn new(storage: Arc<Storage>, settings: &StoreSettings) -> Result<Self, String> {
-        Ok(Self { storage, embedder: settings.embeddings.as_ref().map(Embedder::new).transpose()? })
+        Ok(Self {
+            storage,
+            embedder: settings.embeddings.as_ref().map(Embedder::new).transpose()?.map(Arc::new),
+        })
+    }
+
+    pub fn embedder(&self) -> Option<Arc<Embedder>> {
+        self.embedder.clone()
     }
 
     pub async fn get(&self, tenant: &str, address: &ItemAddress) -> Result<Option<Item>, Refusal> {

@@ -186,6 +186,16 @@ pub fn for_each_string(value: &mut Value, change: &mut impl FnMut(&mut String)) 
     }
 }
 
+/// Lays one value over another: objects member by member, and anything else whole.
+pub fn merge(target: &mut Value, extra: &Value) {
+    match (target, extra) {
+        (Value::Object(target), Value::Object(extra)) => {
+            extra.iter().for_each(|(key, value)| merge(target.entry(key).or_insert(Value::Null), value));
+        }
+        (target, extra) => *target = extra.clone(),
+    }
+}
+
 /// How many arrays and objects deep a value goes.
 pub fn depth(value: &Value) -> usize {
     match value {

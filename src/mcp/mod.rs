@@ -22,7 +22,7 @@ use self::elicitation::Round;
 use self::running::Running;
 use crate::engine::{Answer, BatchRequest, CallReport, Engine, Event, Origin, Submission};
 use crate::json::{self, Object};
-use crate::model::{Block, Content, Effect, ErrorCode, Principal, Refusal, Scope, ToolSpec};
+use crate::model::{Block, Content, Effect, Principal, Refusal, Scope, ToolSpec};
 use crate::policy::Audience;
 use crate::registry::{Catalog, Registry};
 use crate::schema::export;
@@ -105,13 +105,12 @@ impl ServerHandler for Server {
         mut context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let client = self.client(&mut context)?;
-        let catalog = Catalog::whole(&self.engine.registry(), &client.principal)
-            .await
-            .with_toolset(client.toolset.as_ref())
-            .map_err(refused)?;
-        Ok(ListToolsResult::with_all_items(
-            catalog.offered().filter_map(|tool| describe(&tool.spec)).collect(),
-        ))
+        let asked = (client.context, client.thread.as_deref().or(client.scope.as_deref()));
+        let catalog = self.engine.catalog_for(&client.principal, asked, None, &client.origin).await;
+        let catalog =
+            catalog.and_then(|catalog| catalog.with_toolset(client.toolset.as_ref())).map_err(refused)?;
+        let tools = catalog.exported(&[]).into_iter().filter_map(|tool| describe(&catalog.describe(tool)));
+        Ok(ListToolsResult::with_all_items(tools.collect()))
     }
 
     async fn call_tool(
@@ -236,7 +235,7 @@ async fn finished(
     let catalog = Catalog::for_names(&engine.registry(), caller, &[name]).await;
     let output_schema = catalog.get(name).and_then(|tool| tool.spec.output_schema.as_ref());
     let (report, content) = answer.take_only_call().ok_or_else(|| refused(Refusal::internal()))?;
-    match report.error.as_ref().filter(|error| error.code == ErrorCode::UnknownTool) {
+    match report.error.as_ref().filter(|_| report.named_no_tool()) {
         Some(error) => Err(ErrorData::invalid_params(error.message.clone(), None)),
         None => Ok(result(report, &content, output_schema)),
     }
@@ -292,7 +291,8 @@ fn result(report: CallReport, content: &Content, output_schema: Option<&Value>) 
     let mut result = CallToolResult::success(blocks);
     result.structured_content = match output_schema {
         Some(schema) if needs_wrapping(schema) => Some(json!({"result": report.structured})),
-        _ => report.structured,
+        Some(_) => report.structured,
+        None => report.structured.filter(Value::is_object),
     };
     result
 }

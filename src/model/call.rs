@@ -18,4 +18,17 @@ pub struct Call {
     /// Why it must not run, if its response was refused, filtered or left unfinished.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub withheld: Option<String>,
+    /// What the model wrote in place of arguments, for a tool that takes free text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub free_text: Option<String>,
+    /// The name that the model called, if that only stands for this tool: `call_tool`, or a provider's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub via: Option<String>,
+}
+
+impl Call {
+    pub fn new(id: String, name: String, args: Result<SharedObject, String>) -> Self {
+        let (repairs, echo, withheld, free_text, via) = Default::default();
+        Self { id, name, args, repairs, echo, withheld, free_text, via }
+    }
 }

@@ -27,7 +27,7 @@ pub trait Host: Sync {
     /// Gives the whole call to someone else, and waits for their result.
     async fn hand_over(&self, to: Delegate) -> Result<Value, CallError>;
 
-    async fn jobs(&self, request: JobRequest) -> Outcome;
+    async fn serve(&self, request: Service) -> Outcome;
 
     /// Reports progress to whoever is streaming the batch.
     fn emit(&self, progress: Value);
@@ -153,6 +153,21 @@ pub struct Question {
 pub enum Delegate {
     Client,
     Subagent { agent: String, description: String },
+}
+
+/// What only Toolyard's own toolkits ask of the engine.
+pub enum Service {
+    Jobs(JobRequest),
+    /// The definitions of the best matches, among the tools on offer that this list takes in.
+    Search {
+        among: Vec<String>,
+        query: String,
+        limit: usize,
+    },
+    /// How often this tool has asked this on its thread, over all replicas.
+    CountUse {
+        tool: String,
+    },
 }
 
 pub enum JobRequest {

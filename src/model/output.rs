@@ -32,6 +32,9 @@ pub struct Output {
     /// Says that the result is only a part of what was asked for. It follows the content.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cut: Option<String>,
+    /// The tools that a search found, which its thread's prompts are to offer.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub found: Vec<String>,
 }
 
 impl Output {

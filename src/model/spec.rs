@@ -38,6 +38,26 @@ pub struct ToolSpec {
     /// Merged into the export for the format that each key names.
     #[serde(skip)]
     pub provider_opts: Object,
+    /// Exports leave it out, and a model finds it with a search tool.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    pub deferred: bool,
+    #[serde(skip)]
+    pub native: Option<Native>,
+}
+
+/// What a toolkit's tool does for the tools that providers define.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Native {
+    Execute,
+    List,
+    Read,
+    Write,
+    Edit,
+    Delete,
+    Recall,
+    Remember,
+    Forget,
 }
 
 /// A sample call: shown to the model, and run by `toolyard test`.

@@ -74,6 +74,7 @@ pub async fn run_body(
         is_durable: tool.options.durable == Some(true) || host.replay().is_some(),
         deadline: Instant::now() + allowed,
         max_chars: tool.options.max_chars(),
+        overflows: tool.overflow.is_some(),
         idempotency_key: &|| Key::of([frame.identity]),
     };
     let keeps_deadline = tool.built.as_ref().is_some_and(|built| built.keeps_deadline);

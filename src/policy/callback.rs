@@ -14,8 +14,8 @@ use super::{Tool, hand_over, invoke};
 use crate::config_text::Period;
 use crate::json::{self, Object};
 use crate::model::{
-    CallError, Delegate, Effect, ErrorCode, Host, JobRequest, Key, Limits, MessagesRequest, Outcome, Output,
-    Refusal, RefusalCode, StoreRequest, WaitRequest,
+    CallError, Delegate, Effect, ErrorCode, Host, Key, Limits, MessagesRequest, Outcome, Output, Refusal,
+    RefusalCode, Service, StoreRequest, WaitRequest,
 };
 use crate::text;
 
@@ -199,8 +199,8 @@ impl Host for Callback<'_> {
         Err(hand_over::start(self.frame, self.shown.unwrap_or(&Object::new()), to).await)
     }
 
-    async fn jobs(&self, request: JobRequest) -> Outcome {
-        self.frame.batch.jobs(request).await
+    async fn serve(&self, request: Service) -> Outcome {
+        self.frame.batch.serve(request).await
     }
 
     fn emit(&self, mut progress: Value) {

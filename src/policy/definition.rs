@@ -1,6 +1,7 @@
 //! A tool as a config writes it.
 
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -10,6 +11,7 @@ use serde_json::Value;
 
 use super::approval::ApprovalSettings;
 use super::background::Background;
+use super::computed::Computed;
 use super::limits::{RateLimit, Throttle};
 use super::on_error::OnErrorSettings;
 use super::once::Once;
@@ -117,6 +119,10 @@ definition! {
         concurrent: bool,
         /// 20,000 unless given.
         max_result_chars: NonZeroUsize,
+        /// A `files` source, in which longer content is saved whole.
+        overflow: String,
+        /// Worked out for each request, and laid over the rest.
+        computed: Arc<Computed>,
         /// The turn ends if every call in the batch is such a tool, and all succeeded.
         return_direct: bool,
         /// Reachable only through `rt.call` or `fallback`.

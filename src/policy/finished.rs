@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::NestedCall;
 use crate::capacity::memory::Held;
 use crate::model::{CallError, Content, ErrorCode, Outcome, Output};
 
@@ -19,6 +20,7 @@ pub struct Finished {
     pub started_a_write: bool,
     /// The job that it goes on as. Its result only says so.
     pub job: Option<String>,
+    pub nested: Vec<NestedCall>,
     /// The memory that it is counted as taking.
     pub held: Option<Arc<Held>>,
 }
@@ -34,6 +36,7 @@ impl Finished {
             raised: false,
             started_a_write: false,
             job: None,
+            nested: Vec::new(),
             held: None,
         }
     }

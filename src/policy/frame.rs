@@ -15,7 +15,7 @@ use super::wait::{self, Audience, Awaited, Resolution, Wait};
 use super::{Caps, OnError, Tool};
 use crate::item_store::ItemStore;
 use crate::json::{self, Object};
-use crate::model::{CallError, Facts, JobRequest, Key, MessagesRequest, Outcome};
+use crate::model::{CallError, Facts, Key, MessagesRequest, Outcome, Service};
 use crate::script::Workers;
 use crate::storage::{OnceClaim, Storage};
 use crate::telemetry::Span;
@@ -37,6 +37,8 @@ pub trait BatchContext: Sync {
     fn is_private(&self, channel: &str) -> bool;
     /// Any tool, hidden or not.
     fn tool(&self, name: &str) -> Option<&Tool>;
+    /// One that is on offer, and that this list takes in.
+    fn tool_for_code(&self, among: &[String], name: &str) -> Result<&Tool, CallError>;
     /// The definitions of the tools on offer.
     fn offered(&self) -> Value;
     fn emit(&self, position: usize, progress: Value);
@@ -53,7 +55,7 @@ pub trait BatchContext: Sync {
 
     fn audience(&self) -> Audience;
     fn can_have_jobs(&self) -> bool;
-    async fn jobs(&self, request: JobRequest) -> Outcome;
+    async fn serve(&self, request: Service) -> Outcome;
     /// `server.public_url`, with no slash at its end.
     fn public_url(&self) -> Option<&str>;
     /// Makes a subagent's thread, unless an earlier run has, and gives its id.

@@ -196,7 +196,7 @@ fn outcome_from_script(returned: Returned, last: Option<Outcome>, is_nested: boo
     }
     let mut output = rich_output(fields)?;
     if let Some(Ok(inner)) = last {
-        output.files = inner.files;
+        (output.files, output.found) = (inner.files, inner.found);
         output.updates = if same_update { inner.updates } else { output.updates };
         if same_content {
             (output.result, output.content, output.cut) = (inner.result, inner.content, inner.cut);

@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -70,6 +71,9 @@ pub struct Step {
     pub name: String,
     pub asked_at: i64,
     pub state: StepState,
+    /// The time that it has run for, without its waits.
+    #[serde(default)]
+    pub took_ms: f64,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -155,8 +159,13 @@ impl Journal {
     }
 
     pub fn set_step_state(&mut self, path: &str, state: StepState) {
-        if let Some(Step { name, asked_at, .. }) = self.step(path) {
-            self.put(path, Entry::Step(Step { name: name.clone(), asked_at: *asked_at, state }));
+        self.advance_step(path, state, Duration::ZERO);
+    }
+
+    pub fn advance_step(&mut self, path: &str, state: StepState, took: Duration) {
+        if let Some(Step { name, asked_at, took_ms, .. }) = self.step(path) {
+            let took_ms = took_ms + took.as_micros() as f64 / 1000.0;
+            self.put(path, Entry::Step(Step { name: name.clone(), asked_at: *asked_at, state, took_ms }));
         }
     }
 
@@ -251,7 +260,7 @@ mod tests {
     use super::*;
 
     fn step(state: StepState) -> Entry {
-        Entry::Step(Step { name: "pay".to_owned(), asked_at: 0, state })
+        Entry::Step(Step { name: "pay".to_owned(), asked_at: 0, state, took_ms: 0.0 })
     }
 
     #[test]

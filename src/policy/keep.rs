@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::frame::Writes;
-use super::{Tool, retry, truncate};
+use super::{retry, truncate};
 use crate::capacity::memory::{self, Held};
 use crate::json;
 use crate::model::{Block, CallError, Content, Outcome, Output};
@@ -16,7 +16,7 @@ const LONGEST_MESSAGE: usize = 100_000;
 /// Cuts the content to size, and drops the raw result unless the caller wants it.
 pub fn within_memory(
     outcome: Outcome,
-    tool: &Tool,
+    max_chars: usize,
     wants_raw_result: bool,
     writes: &Writes,
 ) -> (Outcome, Option<Arc<Held>>) {
@@ -27,7 +27,7 @@ pub fn within_memory(
             return (Err(CallError { message, ..error }), None);
         }
     };
-    let content = truncate::truncate(output.content(), tool.options.max_chars());
+    let content = truncate::truncate(output.content(), max_chars);
     (output.content, output.cut) = (Some(content), None);
     if !wants_raw_result {
         output.result.take();

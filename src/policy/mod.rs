@@ -6,6 +6,7 @@ mod audit;
 mod background;
 mod branch;
 mod callback;
+mod computed;
 mod definition;
 mod durable;
 mod earlier_writes;
@@ -19,8 +20,10 @@ mod intercept;
 mod journal;
 mod keep;
 mod limits;
+mod models_code;
 mod on_error;
 mod once;
+mod overflow;
 mod require;
 mod retry;
 mod shape;
@@ -43,6 +46,7 @@ pub use inject::foresee;
 pub use intercept::{Interceptor, InterceptorSettings, MAX_INTERCEPTORS};
 pub use journal::{Entry, Journal, Step, StepState};
 pub use limits::{Caps, Counting, Gates, Tally, Throttle};
+pub use models_code::NestedCall;
 pub use on_error::OnError;
 pub use wait::{Audience, Awaited, Ending, Resolution, Wait};
 
@@ -52,10 +56,12 @@ use self::frame::{Frame, Root, Writes};
 use crate::json::{self, Object, SharedObject};
 use crate::model::{Call, CallError, Effect, ErrorCode, Outcome, ToolSpec};
 use crate::schema::Arguments;
+use crate::source::files::FileSource;
 use crate::telemetry::{self, ToolMeter};
-use crate::tool::{Body, Built, Code, Pause, Reach};
+use crate::tool::{Body, Built, Code, Pause, Purpose, Reach};
 
 /// A tool, compiled and linked to the others that it names.
+#[derive(Clone)]
 pub struct Tool {
     /// Its `effect` is the strongest of its body, `uses`, fallbacks and interceptors.
     pub spec: ToolSpec,
@@ -70,14 +76,17 @@ pub struct Tool {
     pub fallbacks: Vec<String>,
     pub interceptors: Vec<Arc<Interceptor>>,
     pub on_error: OnError,
-    pub gates: Gates,
+    pub gates: Arc<Gates>,
     pub meter: ToolMeter,
+    pub overflow: Option<Arc<FileSource>>,
     /// Its own, and that of every tool that it may call.
     pub reach: Vec<Reach>,
     /// It, or a tool that it may call, has a rate limit or a cap, which running it twice would use up.
     pub is_metered: bool,
     /// It, or a tool that it may call, has `once`.
     pub uses_once: bool,
+    /// It, or a tool that it may call, reads the definitions of the tools on offer.
+    pub sees_offer: bool,
     /// The tenant that defined it through the API.
     pub owner: Option<String>,
 }
@@ -85,9 +94,17 @@ pub struct Tool {
 impl Tool {
     pub fn durable_code(&self) -> Option<&Code> {
         match &self.built.as_ref()?.pause {
-            Pause::ByReplay(code) if self.options.durable == Some(true) => Some(code),
+            Pause::ByReplay(code) if self.options.durable == Some(true) || *code == Code::OfModel => {
+                Some(code)
+            }
             _ => None,
         }
+    }
+
+    /// The tools that it leads the model to, if it does so for this purpose.
+    pub fn lists(&self, purpose: Purpose) -> Option<&[String]> {
+        let listing = self.built.as_ref()?.listing.as_ref()?;
+        (listing.purpose == purpose).then_some(&listing.tools)
     }
 
     /// Whether its body may stop halfway, to wait.
@@ -104,7 +121,7 @@ impl Tool {
 
 /// One of the model's calls, from its arguments to the content of its tool message.
 ///
-/// The order, outermost first, is that of this function, [`invoke`], [`checked`] and [`guarded`]: truncate,
+/// The order, outermost first, is that of this function, [`invoke`], [`checked`] and [`guarded`]: truncate or overflow,
 /// `on_error`, repair, interceptors, validate, `require`, `approval`, inject, `background`, `once`, `fallback`, `retry`,
 /// limits, `timeout`.
 pub async fn run(
@@ -144,7 +161,14 @@ pub async fn run(
         Err(error) if tool.durable_code().is_some() => frame.journal().own_up_to_writes(error),
         Err(_) => {}
     }
-    let (outcome, held) = keep::within_memory(outcome, tool, batch.wants_raw_result(), &writes);
+    let mut max_chars = tool.options.max_chars();
+    if let (Ok(output), Some(source)) = (&mut outcome, &tool.overflow)
+        && Box::pin(overflow::save(frame, source, output)).await.is_some()
+    {
+        // However little room there is, the model must read the path.
+        max_chars = usize::MAX;
+    }
+    let (outcome, held) = keep::within_memory(outcome, max_chars, batch.wants_raw_result(), &writes);
     let (mut content, raised) = match &outcome {
         Ok(output) => (output.content(), false),
         Err(error) => {
@@ -155,7 +179,17 @@ pub async fn run(
     approval::tell_of_edits(frame, &mut content);
     let duration_ms = started.elapsed().as_micros() as f64 / 1000.0;
     let started_a_write = branch.intent.initialized();
-    Ok(Finished { repairs, duration_ms, raised, started_a_write, held, ..Finished::new(outcome, content) })
+    let nested =
+        tool.lists(Purpose::Code).map(|_| models_code::nested_calls(&frame.journal())).unwrap_or_default();
+    Ok(Finished {
+        repairs,
+        duration_ms,
+        raised,
+        started_a_write,
+        held,
+        nested,
+        ..Finished::new(outcome, content)
+    })
 }
 
 /// What a person decided about this call, if one was asked.

@@ -1,15 +1,18 @@
 //! Work that has an entry of its own in the journal, so that a call which starts again does not repeat it.
 
+use std::time::Instant;
+
 use super::branch::{Branch, Halt};
 use super::frame::{Frame, Writes};
 use super::journal::{Entry, Step, StepState};
-use crate::clock;
 use crate::model::{CallError, Outcome};
+use crate::{clock, text};
 
 pub struct Stepper<'a> {
     outer: Frame<'a>,
     branch: Branch<'a>,
     writes: Writes<'a>,
+    began: Instant,
 }
 
 impl<'a> Stepper<'a> {
@@ -17,10 +20,15 @@ impl<'a> Stepper<'a> {
     pub fn new(outer: Frame<'a>, path: &'a str, name: &str) -> Self {
         let mut journal = outer.journal();
         if journal.step(path).is_none() {
-            let step = Step { name: name.to_owned(), asked_at: clock::now(), state: StepState::Asked };
+            let step = Step {
+                name: text::excerpt(name, 80).into_owned(),
+                asked_at: clock::now(),
+                state: StepState::Asked,
+                took_ms: 0.0,
+            };
             journal.put(path, Entry::Step(step));
         }
-        Self { outer, branch: Branch::at(path), writes: outer.writes.child() }
+        Self { outer, branch: Branch::at(path), writes: outer.writes.child(), began: Instant::now() }
     }
 
     /// What its work must run in.
@@ -39,7 +47,7 @@ impl<'a> Stepper<'a> {
             Some(StepState::Asked) | None => match self.branch.run(work).await {
                 Ok(outcome) => (outcome, false),
                 Err(Halt::Suspended) => {
-                    self.outer.journal().set_step_state(path, StepState::Suspended);
+                    self.outer.journal().advance_step(path, StepState::Suspended, self.began.elapsed());
                     return None;
                 }
                 Err(halt) => self.outer.branch.halt(halt).await,
@@ -54,7 +62,11 @@ impl<'a> Stepper<'a> {
     pub fn record(&self, outcome: &Outcome, order: usize) {
         let (outcome, wrote) = (outcome.clone().into(), self.writes.may_have_happened());
         let mut journal = self.outer.journal();
-        journal.set_step_state(self.branch.path, StepState::Answered { order, outcome, wrote });
+        journal.advance_step(
+            self.branch.path,
+            StepState::Answered { order, outcome, wrote },
+            self.began.elapsed(),
+        );
         journal.withdraw_below(self.branch.path);
     }
 

@@ -1,5 +1,6 @@
 //! The tools as one caller sees them.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Registry;
@@ -8,6 +9,7 @@ use crate::model::{CallError, ErrorCode, Principal, Refusal, name_as_meant};
 use crate::policy::Tool;
 use crate::text;
 use crate::thread::Head;
+use crate::tool::Purpose;
 
 #[derive(Clone)]
 pub struct Catalog {
@@ -16,12 +18,17 @@ pub struct Catalog {
     own: Option<Arc<TenantTools>>,
     /// A tool is on offer if every one of these lists takes it in.
     lists: Vec<Vec<String>>,
+    /// Tools with `computed`, as they came out for this request. Any other such tool is not on offer.
+    tailored: Option<Arc<HashMap<String, Arc<Tool>>>>,
+    /// For a lookup, which may use the hidden tools that its config names.
+    reaches_hidden: bool,
 }
 
 impl Catalog {
     /// The config's tools alone, which takes no storage.
     pub fn of_config(registry: &Arc<Registry>, caller: &Principal) -> Self {
-        Self { registry: Arc::clone(registry), own: None, lists: Vec::from_iter(caller.tools.clone()) }
+        let (registry, lists) = (Arc::clone(registry), Vec::from_iter(caller.tools.clone()));
+        Self { registry, own: None, lists, tailored: None, reaches_hidden: false }
     }
 
     /// The config's tools and the tenant's own.
@@ -63,40 +70,94 @@ impl Catalog {
         }
     }
 
-    /// Any tool, on offer or not.
-    pub fn get(&self, name: &str) -> Option<&Tool> {
-        self.registry
-            .tools
-            .by_name
-            .get(name)
-            .or_else(|| self.own.as_ref()?.by_name.get(name))
-            .map(|tool| &**tool)
+    pub fn for_a_lookup(self) -> Self {
+        Self { reaches_hidden: true, ..self }
     }
 
-    fn offers(&self, tool: &Tool) -> bool {
-        !tool.options.is_hidden()
-            && self.lists.iter().all(|list| self.registry.tools.groups.covers(list, &tool.spec.name))
+    pub fn tailored(self, tools: impl IntoIterator<Item = Arc<Tool>>) -> Self {
+        let by_name = tools.into_iter().map(|tool| (tool.spec.name.clone(), tool)).collect();
+        Self { tailored: Some(Arc::new(by_name)), ..self }
+    }
+
+    fn written(&self, name: &str) -> Option<&Arc<Tool>> {
+        self.registry.tools.by_name.get(name).or_else(|| self.own.as_ref()?.by_name.get(name))
+    }
+
+    /// Any tool as it is written, on offer or not.
+    pub fn get(&self, name: &str) -> Option<&Tool> {
+        self.written(name).map(|tool| &**tool)
+    }
+
+    /// The config's tools in their order, and then the tenant's own.
+    pub(super) fn all(&self) -> impl Iterator<Item = &Arc<Tool>> + Clone {
+        self.registry.tools.by_name.values().chain(self.own.iter().flat_map(|own| own.by_name.values()))
+    }
+
+    pub(super) fn covers(&self, list: &[String], tool: &Tool) -> bool {
+        self.registry.tools.groups.covers(list, &tool.spec.name)
+    }
+
+    /// Whether it is on offer, `computed` apart.
+    pub(super) fn allows(&self, tool: &Tool) -> bool {
+        if tool.options.is_hidden() {
+            self.reaches_hidden
+        } else {
+            self.lists.iter().all(|list| self.covers(list, tool))
+        }
+    }
+
+    /// The tool as it is on offer, if it is.
+    pub(super) fn offer<'a>(&'a self, tool: &'a Tool) -> Option<&'a Tool> {
+        match &tool.options.computed {
+            _ if !self.allows(tool) => None,
+            None => Some(tool),
+            Some(_) => self.tailored.as_ref()?.get(&tool.spec.name).map(|tool| &**tool),
+        }
     }
 
     pub fn offered(&self) -> impl Iterator<Item = &Tool> + Clone {
-        self.registry
-            .tools
-            .by_name
-            .values()
-            .chain(self.own.iter().flat_map(|own| own.by_name.values()))
-            .map(|tool| &**tool)
-            .filter(|tool| self.offers(tool))
+        self.all().filter_map(|tool| self.offer(tool))
+    }
+
+    /// The tools with `computed` that may be on offer: all of them, or those that calls by these names can come to.
+    pub fn to_tailor(&self, names: Option<&[&str]>) -> Vec<Arc<Tool>> {
+        if !self.registry.tools.has_computed && self.own.is_none() {
+            return Vec::new();
+        }
+        let named = |name: &&str| self.written(name).or_else(|| self.written(name_as_meant(name)));
+        let tools: Vec<_> = match names.map(|names| Vec::from_iter(names.iter().filter_map(named))) {
+            Some(named) if !named.iter().any(|tool| tool.sees_offer) => named,
+            _ => self.all().collect(),
+        };
+        tools
+            .into_iter()
+            .filter(|tool| tool.options.computed.is_some() && self.allows(tool))
+            .cloned()
+            .collect()
     }
 
     /// The tool that a model means by a name.
     pub fn find(&self, name: &str) -> Option<&Tool> {
-        let offered = |name| self.get(name).filter(|tool| self.offers(tool));
+        let offered = |name| self.offer(self.get(name)?);
         offered(name).or_else(|| offered(name_as_meant(name)))
     }
 
     /// The same, or else an error that helps the model to the right name.
     pub fn resolve(&self, name: &str) -> Result<&Tool, CallError> {
-        if let Some(tool) = self.find(name) {
+        self.resolve_among(name, |_| true)
+    }
+
+    pub fn resolve_for_code(&self, among: &[String], name: &str) -> Result<&Tool, CallError> {
+        self.resolve_among(name, |tool| self.is_for_code(among, tool))
+    }
+
+    /// Code needs no `call_tool`, and is not to run more code.
+    pub(super) fn is_for_code(&self, among: &[String], tool: &Tool) -> bool {
+        self.covers(among, tool) && tool.lists(Purpose::Forward).or(tool.lists(Purpose::Code)).is_none()
+    }
+
+    fn resolve_among(&self, name: &str, is_among: impl Fn(&Tool) -> bool + Copy) -> Result<&Tool, CallError> {
+        if let Some(tool) = self.find(name).filter(|tool| is_among(tool)) {
             return Ok(tool);
         }
         if self.own.as_ref().is_some_and(|own| own.unready.iter().any(|unready| unready == name)) {
@@ -107,7 +168,7 @@ impl Catalog {
                 "`{name}` is not a tool, and nothing in it has run. Make the calls one by one, each by its own name."
             )));
         }
-        let names = self.offered().map(|tool| tool.spec.name.as_str());
+        let names = self.offered().filter(|tool| is_among(tool)).map(|tool| tool.spec.name.as_str());
         let nearest = text::nearest(name, names.clone())
             .map(|nearest| format!(" Did you mean `{nearest}`?"))
             .unwrap_or_default();

@@ -6,21 +6,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use indexmap::IndexMap;
 
 use super::draft::Draft;
 use super::link::{Linker, Names};
 use super::runtime::RuntimeTools;
 use super::{ConfigTools, Definitions, Groups, Registry, Tools};
 use crate::config_text::{Place, Problems};
+use crate::format;
 use crate::item_store::ItemStore;
+use crate::model::Native;
 use crate::policy::{Interceptor, MAX_INTERCEPTORS};
 use crate::script::{Role, Workers};
+use crate::search::{Index, Meanings};
 use crate::source::Sources;
 use crate::state::Channels;
 use crate::storage::Storage;
 use crate::thread::CURRENT_ROUTE;
-use crate::tool::Resources;
 use crate::tool::toolkit::ToolkitSettings;
+use crate::tool::{Purpose, Resources};
 use crate::webhook::Webhook;
 
 /// What the toolkits and tools of a config come to.
@@ -57,6 +61,7 @@ impl Registry {
             agents: (definitions.routing.iter().flat_map(|routing| &routing.agents))
                 .map(|(name, agent)| (name.clone(), agent.description.clone()))
                 .collect(),
+            shared_skills: shared_skills(definitions),
             workers,
         };
 
@@ -108,12 +113,22 @@ impl Registry {
                 .toolkits
                 .values()
                 .any(|toolkit| matches!(toolkit.kind, ToolkitSettings::Subagents(_)));
+        let listings =
+            by_name.values().filter(|tool| tool.built.as_ref().is_some_and(|built| built.listing.is_some()));
+        let (listings, native) =
+            (listings.cloned().collect(), native_tools(&by_name, &places, &mut problems));
+        let has_computed = by_name.values().any(|tool| tool.options.computed.is_some());
+        let known = previous.and_then(|previous| previous.index.meanings()).map(|known| &**known);
+        let index = Index::new(store.embedder().map(|embedder| Meanings::new(embedder, known).into()));
         let webhooks = problems.keep(Webhook::all(&definitions.webhooks)).unwrap_or_default();
         problems.or(Self {
             tools: ConfigTools {
                 by_name,
                 warnings,
                 has_offshoots,
+                has_computed,
+                listings,
+                native,
                 groups,
                 pending,
                 interceptors,
@@ -131,9 +146,42 @@ impl Registry {
             webhooks,
             resources,
             store,
+            index,
+            lookups: Default::default(),
             runtime: RuntimeTools::new(definitions.runtime_tools.allow.clone(), Arc::clone(storage)),
         })
     }
+}
+
+fn shared_skills(definitions: &Definitions) -> IndexMap<String, PathBuf> {
+    let folder = |name: &String| {
+        let toolkit = definitions.toolkits.get(name)?;
+        let ToolkitSettings::Skills(skills) = &toolkit.kind else { return None };
+        Some((name.clone(), toolkit.at.resolve(&skills.path)))
+    };
+    definitions.toolkits.values().filter_map(|toolkit| folder(toolkit.kind.skills_it_runs()?)).collect()
+}
+
+/// A provider has one tool of each kind, so only one toolkit can stand behind it.
+fn native_tools(
+    tools: &Tools,
+    places: &HashMap<String, Place>,
+    problems: &mut Problems,
+) -> HashMap<Native, String> {
+    let mut names = HashMap::new();
+    for (name, native) in tools.iter().filter_map(|(name, tool)| Some((name, tool.spec.native?))) {
+        let namesake = format::native_name(native).filter(|name| tools.contains_key(*name));
+        let reason = match (names.insert(native, name.clone()), namesake) {
+            (Some(_), _) => "another toolkit of this kind is `native` already".to_owned(),
+            (_, Some(taken)) => {
+                format!("a provider names this tool `{taken}`, and the config has a tool of that name")
+            }
+            (None, None) => continue,
+        };
+        problems.push(places[name].child("native").problem(reason));
+        break;
+    }
+    names
 }
 
 fn messages_key(definitions: &Definitions) -> &str {
@@ -279,6 +327,13 @@ fn check_references(
 ) {
     for list in definitions.toolsets.values().chain(&definitions.mentions) {
         problems.keep(names.expand(list, &list.at));
+    }
+    for (listing, at) in
+        drafts.iter().filter_map(|draft| Some((draft.built.as_ref()?.listing.as_ref()?, &draft.at)))
+    {
+        if listing.purpose == Purpose::Search {
+            problems.keep(names.expand(&listing.tools, &at.child("tools")));
+        }
     }
     let allowed = &definitions.runtime_tools;
     let is_no_tool = |name: &str| name == "store" || sources.contains(name);

@@ -118,6 +118,7 @@ impl ToolkitDefinition {
         Wanted {
             confine: !options.any(|options| options.sandbox == Some(Sandbox::None)),
             patience,
+            prefix: prefix.clone(),
             only: names.map(str::to_owned).collect(),
         }
     }

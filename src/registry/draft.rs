@@ -10,6 +10,7 @@ use crate::model::{Effect, Example, is_tool_name, to_tool_name};
 use crate::policy::{OnError, Sandbox, ToolDefinition};
 use crate::schema::{Arguments, Validator};
 use crate::script::Role;
+use crate::source::files::FileSource;
 use crate::source::sql::Access;
 use crate::template::{self, Author, Template};
 use crate::tool::script::ScriptBody;
@@ -24,6 +25,7 @@ pub struct Draft {
     pub built: Option<Built>,
     pub witness: Option<Arc<dyn Body>>,
     pub on_error: OnError,
+    pub overflow: Option<Arc<FileSource>>,
     /// A toolkit's own use of the store, whose effect it has already stated.
     pub uses_store: bool,
     pub owner: Option<String>,
@@ -68,6 +70,7 @@ impl Draft {
             witness: None,
             on_error: OnError::default(),
             uses_store: false,
+            overflow: None,
             owner: owner.map(str::to_owned),
         };
         draft.finish(resources, on_error_at).await
@@ -113,6 +116,7 @@ impl Draft {
             witness: None,
             on_error: OnError::default(),
             uses_store: ready.uses_store,
+            overflow: None,
             owner: None,
         };
         draft.finish(resources, on_error_at).await
@@ -143,6 +147,21 @@ impl Draft {
         if let Some(settings) = &options.on_error {
             self.on_error =
                 OnError::compile(settings, &resources.workers, &on_error_at.child("on_error")).await?;
+        }
+        if let Some(name) = &options.overflow {
+            let source = resources.sources.files(name, &at.child("overflow"))?;
+            if source.read_only {
+                return Err(at.child("overflow").problem(format!("the source `{name}` is read-only")));
+            }
+            self.overflow = Some(source);
+        }
+        let mut lookups = options.computed.iter().flat_map(|computed| computed.lookup.keys());
+        if let Some(name) = lookups.find(|name| template::is_variable(name)) {
+            return Err(at
+                .child("computed")
+                .child("lookup")
+                .child(name)
+                .problem("templates already have this name"));
         }
         let injected = options.inject.iter().flat_map(|inject| inject.keys());
         self.arguments =

@@ -81,12 +81,19 @@ impl Linker<'_> {
         }
         // Scripts may call each other in a circle, so this goes round until nothing changes.
         while (0..tools.len()).filter(|index| self.inherit(*index, &mut tools, &indexes)).count() > 0 {}
+        for (tool, at) in tools.iter().zip(&places) {
+            let find = |name: &str| {
+                indexes.get(name).map(|index| &tools[*index]).or(self.base.get(name).map(|tool| &**tool))
+            };
+            problems.keep(check_lookups(tool, find, &names, at));
+        }
         tools.into_iter().map(|tool| (tool.spec.name.clone(), Arc::new(tool))).collect()
     }
 
     fn tool(&self, draft: Draft, names: &Names, problems: &mut Problems) -> Tool {
         let (own_effect, description) = (draft.own_effect(), draft.description());
-        let Draft { name, at, options, arguments, built, witness, on_error, uses_store, owner } = draft;
+        let Draft { name, at, options, arguments, built, witness, on_error, overflow, uses_store, owner } =
+            draft;
         let mut uses = problems
             .keep(names.uses(options.uses.as_deref().unwrap_or_default(), &at.child("uses")))
             .unwrap_or_default();
@@ -104,8 +111,9 @@ impl Linker<'_> {
             meter: ToolMeter::new(&name),
             gates: Gates::new(
                 &options,
-                self.previous.and_then(|tools| tools.get(&name)).map(|tool| &tool.gates),
-            ),
+                self.previous.and_then(|tools| tools.get(&name)).map(|tool| &*tool.gates),
+            )
+            .into(),
             spec: ToolSpec {
                 name,
                 description,
@@ -117,7 +125,11 @@ impl Linker<'_> {
                 tags: options.tags.clone().unwrap_or_default(),
                 metadata: options.metadata.clone().unwrap_or_default(),
                 provider_opts: options.provider_opts.clone().into_iter().flatten().collect(),
+                deferred: false,
+                native: built.as_ref().and_then(|built| built.native),
             },
+            sees_offer: built.as_ref().is_some_and(|built| built.sees_offer),
+            overflow,
             reach: built.iter().filter_map(|built| built.reach.clone()).collect(),
             is_metered: options.rate_limit.is_some() || options.is_capped(),
             uses_once: options.once.is_some(),
@@ -137,9 +149,9 @@ impl Linker<'_> {
     /// Takes on the effect and reach of each tool that this one may call. Says whether that changed anything.
     fn inherit(&self, index: usize, tools: &mut [Tool], indexes: &HashMap<&str, usize>) -> bool {
         let tool = &tools[index];
-        let before = (tool.spec.effect, tool.is_metered, tool.uses_once, tool.reach.len());
-        let (mut effect, mut is_metered, mut uses_once, mut reach) =
-            (before.0, before.1, before.2, tool.reach.clone());
+        let before = (tool.spec.effect, tool.is_metered, tool.uses_once, tool.sees_offer, tool.reach.len());
+        let ((mut effect, mut is_metered, mut uses_once, mut sees_offer, _), mut reach) =
+            (before, tool.reach.clone());
         let through_interceptors = tool.interceptors.iter().flat_map(|interceptor| &interceptor.uses.tools);
         for name in tool.uses.tools.iter().chain(&tool.fallbacks).chain(through_interceptors) {
             let Some(callee) = indexes
@@ -154,6 +166,7 @@ impl Linker<'_> {
                 is_metered | callee.is_metered,
                 uses_once | callee.uses_once,
             );
+            sees_offer |= callee.sees_offer;
             for whole_folder in
                 callee.reach.iter().map(|reach| Reach { path_argument: None, ..reach.clone() })
             {
@@ -162,12 +175,39 @@ impl Linker<'_> {
                 }
             }
         }
-        let changed = (effect, is_metered, uses_once, reach.len()) != before;
+        let changed = (effect, is_metered, uses_once, sees_offer, reach.len()) != before;
         let tool = &mut tools[index];
-        (tool.spec.effect, tool.is_metered, tool.uses_once, tool.reach) =
-            (effect, is_metered, uses_once, reach);
+        (tool.spec.effect, tool.is_metered, tool.uses_once, tool.sees_offer, tool.reach) =
+            (effect, is_metered, uses_once, sees_offer, reach);
         changed
     }
+}
+
+/// A lookup runs whenever tools are listed, so it must be harmless and answer at once.
+fn check_lookups<'a>(
+    tool: &Tool,
+    find: impl Fn(&str) -> Option<&'a Tool>,
+    names: &Names,
+    at: &Place,
+) -> Result<(), Problem> {
+    for (name, lookup) in tool.options.computed.iter().flat_map(|computed| &computed.lookup) {
+        let at = at.child("computed").child("lookup").child(name).child("tool");
+        match find(&lookup.tool) {
+            None if names.lenient => {}
+            None => return Err(at.dangling("tool", &lookup.tool, names.tools.iter().copied())),
+            Some(tool)
+                if tool.spec.effect != Effect::Read
+                    || tool.may_start_again()
+                    || tool.options.computed.is_some() =>
+            {
+                return Err(at.problem(
+                    "a lookup's tool must have `effect: read`, never wait, and have no `computed`",
+                ));
+            }
+            Some(_) => {}
+        }
+    }
+    Ok(())
 }
 
 /// A way from a tool back to itself through fallbacks.

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::draft::Draft;
 use crate::config_text::{Placed, Problems};
+use crate::tool::Built;
 use crate::tool::toolkit::Parent;
-use crate::tool::{Built, Pause};
 
 /// With `some_are_lost`, a stub may be for a tool that failed to compile.
 pub fn attach(
@@ -25,13 +25,8 @@ pub fn attach(
         };
         // With no other body, the `content` template is the body.
         draft.options.content.take_if(|_| draft.built.is_none());
+        let native = draft.built.as_ref().and_then(|built| built.native);
         let (effect, reach) = (draft.own_effect(), draft.built.take().and_then(|built| built.reach));
-        draft.built = Some(Built {
-            body: parent.stub(name),
-            effect,
-            reach,
-            keeps_deadline: false,
-            pause: Pause::Never,
-        });
+        draft.built = Some(Built { reach, native, ..Built::around(parent.stub(name), effect) });
     }
 }

@@ -5,8 +5,11 @@ mod catalog;
 mod compile;
 mod definitions;
 mod draft;
+mod exports;
+mod indirect;
 mod link;
 mod local;
+mod lookups;
 mod runtime;
 
 use std::collections::{HashMap, HashSet};
@@ -18,11 +21,13 @@ use indexmap::IndexMap;
 
 pub use catalog::Catalog;
 pub use definitions::{Definitions, RuntimeToolSettings, ServerFacts, StateSettings, ToolkitDefinition};
+pub use exports::declare;
 
 use crate::config_text::{Place, Placed};
 use crate::item_store::ItemStore;
-use crate::model::Limits;
+use crate::model::{Limits, Native};
 use crate::policy::{Interceptor, Tool, ToolDefinition};
+use crate::search::Index;
 use crate::state::Channels;
 use crate::thread::{Routing, Rules};
 use crate::tool::Resources;
@@ -41,6 +46,8 @@ pub struct Registry {
     pub webhooks: Vec<Webhook>,
     pub resources: Resources,
     pub store: ItemStore,
+    pub lookups: lookups::Cache,
+    index: Index,
     runtime: runtime::RuntimeTools,
 }
 
@@ -51,6 +58,10 @@ pub struct ConfigTools {
     pub warnings: Vec<String>,
     /// Some call may go on outside its thread's own batches: as a job, or through a subagent.
     pub has_offshoots: bool,
+    pub has_computed: bool,
+    /// The tools that lead to others: by search, as `call_tool`, or in code.
+    listings: Vec<Arc<Tool>>,
+    native: HashMap<Native, String>,
     groups: Groups,
     /// The toolkits whose source is down, each with its prefix.
     pending: Vec<(String, String)>,

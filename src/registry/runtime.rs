@@ -143,6 +143,14 @@ impl Registry {
             .iter()
             .flatten()
             .chain(written.fallback.iter().flat_map(|list| list.as_slice()))
+            .chain(
+                written
+                    .computed
+                    .iter()
+                    .flat_map(|computed| computed.lookup.values())
+                    .map(|lookup| &lookup.tool),
+            )
+            .chain(&written.overflow)
             .chain(sources);
         let mut forbidden = named.filter(|name| !self.tools.groups.covers(allow, name));
         let reads_a_file = matches!(written.script, Some(ScriptSettings::File { .. }))

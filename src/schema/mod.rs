@@ -10,6 +10,7 @@ mod params;
 mod repair;
 pub mod strict;
 mod trail;
+pub mod typescript;
 mod view;
 
 use std::borrow::Cow;
@@ -23,10 +24,13 @@ pub use effort::check_complexity;
 pub use params::{Param, apply_nullable};
 pub use view::{for_each_subschema, resolve};
 
-use crate::json::SharedObject;
+use crate::json::{Object, SharedObject};
 
 /// Keys of ours that may sit in a schema, and that no provider should see.
 const OWN_KEYS: [&str; 2] = ["normalize", "hint"];
+
+/// Marks a parameter that only the calls of a provider's own tool are given.
+pub const UNLISTED: &str = "x-toolyard-unlisted";
 
 /// A compiled JSON Schema.
 #[derive(Clone)]
@@ -119,6 +123,7 @@ impl JsonSchema for Validator {
 }
 
 /// A tool's input schema, and the steps that take a model's arguments to ones that its body can trust.
+#[derive(Clone)]
 pub struct Arguments {
     validator: Validator,
     /// Whether the schema has anything for [`Self::complete`] to apply.
@@ -201,12 +206,26 @@ impl Arguments {
         Ok(Self { validator: Validator::compile_for(self.author, schema)?, ..self })
     }
 
+    /// The same, with each of these merged over the parameter of its name, or else added.
+    pub fn overlaid(&self, params: Object) -> Result<Self, String> {
+        if params.is_empty() {
+            return Ok(self.clone());
+        }
+        let mut schema = self.validator.schema().clone();
+        params.into_iter().try_for_each(|(name, written)| params::overlay(&mut schema, &name, written))?;
+        check_complexity(&schema)?;
+        Ok(Self { code: self.code, ..Self::by(self.author, schema)? })
+    }
+
     /// The schema as callers see it.
     pub fn published(&self) -> Value {
         let mut schema = self.validator.schema().clone();
         view::for_each_subschema(&mut schema, &mut |node| {
             node.retain(|key, _| !OWN_KEYS.contains(&key.as_str()))
         });
+        if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+            properties.retain(|_, property| property.get(UNLISTED).is_none());
+        }
         schema
     }
 

@@ -126,6 +126,23 @@ pub fn object_schema<'a>(params: impl IntoIterator<Item = (&'a String, &'a Param
     json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
 }
 
+/// Merges a parameter, as `params` writes it, over the one that an object's schema has under that name.
+pub fn overlay(object: &mut Value, name: &str, written: Value) -> Result<(), String> {
+    let is_new = object["properties"].get(name).is_none();
+    let says_if_required = written["required"].is_boolean() || written.get("default").is_some();
+    let Param { schema, required } =
+        Param::expand(written).map_err(|reason| format!("`{name}`: {reason}"))?;
+    if schema["enum"].as_array().is_some_and(Vec::is_empty) {
+        return Err(format!("`{name}` has an empty `enum`"));
+    }
+    json::merge(object, &json!({"properties": {name: schema}}));
+    if is_new || says_if_required {
+        let others = json::items(&object["required"]).iter().filter(|other| *other != name).cloned();
+        object["required"] = others.chain(required.then(|| name.into())).collect();
+    }
+    Ok(())
+}
+
 impl<'de> Deserialize<'de> for Param {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Self::expand(Value::deserialize(deserializer)?).map_err(de::Error::custom)

@@ -162,7 +162,7 @@ impl Worker {
                 }
                 FromWorker::Done { call, kind, answer } => state.dismiss(call, Event::Done(kind, answer)),
                 FromWorker::Stalled { call } if state.calls.contains_key(&call) => {
-                    state.tenant = self.suspect(&state, call);
+                    state.tenant = state.tenant.take().or(self.suspect(&state, call));
                     state
                         .calls
                         .extract_if(|other, _| *other != call)

@@ -11,6 +11,7 @@ mod protocol;
 mod requests;
 mod run;
 mod strain;
+mod typescript;
 mod worker;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -79,6 +80,15 @@ impl Script {
     /// One that has been checked before.
     pub fn of_tool(source: &str) -> Self {
         Self::new(Role::Tool, source)
+    }
+
+    /// The runtime's own function, which takes a model's code as its input.
+    pub fn for_models_code() -> Self {
+        Self::new(Role::ModelsCode, "")
+    }
+
+    pub fn reads_tools(&self) -> bool {
+        self.reads.tools
     }
 
     pub fn source(&self) -> Arc<str> {

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::Script;
 use super::link::{Seat, Worker};
-use super::protocol::{self, ToWorker};
+use super::protocol::{self, Role, ToWorker};
 use super::strain::{Strain, Tenant};
 use crate::capacity;
 use crate::config_text::Size;
@@ -58,13 +58,17 @@ impl Workers {
     }
 
     /// Finds a call a worker: a new one of its own if it needs that, and if the bound on processes allows.
-    pub(super) fn seat(&self, script: &Script, company: Company) -> std::io::Result<Seat> {
+    pub(super) fn seat(&self, script: &Script, owner: &str, company: Company) -> std::io::Result<Seat> {
         let alone =
             company == Company::None || (company == Company::RatherNone && self.count() < FEW_WORKERS);
         let call = self.next_call.fetch_add(1, Ordering::Relaxed);
         let (sender, events) = mpsc::unbounded();
         let tenant = capacity::tenant();
-        let kept_apart = tenant.clone().filter(|tenant| alone || self.strain.is_suspect(tenant));
+        let kept_apart = match script.role {
+            // No tenant's name has a NUL, so these workers run no script and no other tenant's code.
+            Role::ModelsCode => Some(format!("\0{owner}").into()),
+            _ => tenant.clone().filter(|tenant| alone || self.strain.is_suspect(tenant)),
+        };
         loop {
             let (worker, is_new) = self.choose(alone, &kept_apart)?;
             let mut state = worker.state.lock();

@@ -13,6 +13,7 @@ pub enum Role {
     Tool,
     Interceptor,
     ErrorHandler,
+    ModelsCode,
 }
 
 impl Role {
@@ -21,6 +22,7 @@ impl Role {
             Self::Tool => "args, rt",
             Self::Interceptor => "request, next, rt",
             Self::ErrorHandler => "error, rt",
+            Self::ModelsCode => "tools",
         }
     }
 }

@@ -34,6 +34,7 @@ pub(super) enum Unparsed {
 /// All that a new worker needs to bring a call back to where it was.
 #[derive(Default)]
 struct Journal<'a> {
+    tenant: &'a str,
     state: Option<(u64, &'a RawValue)>,
     seed: u64,
     clock: Readings,
@@ -62,7 +63,8 @@ impl Workers {
         let state = script.reads.state.then(|| run.facts.state_json());
         let replay = run.host.replay();
         let (seed, clock) = replay.map_or_else(|| (fastrand::u64(..), Vec::new()), Replay::chance);
-        let mut journal = Journal { seed, clock, state, ..Journal::default() };
+        let mut journal =
+            Journal { tenant: &run.facts.caller.space.tenant, seed, clock, state, ..Journal::default() };
         let mut held = memory::hold(2 * input.get().len())?;
         let mut seat = self.start(script, Some(&input), &journal, Company::Any)?;
         let (returned, mut was_evicted) = (CancellationToken::new(), false);
@@ -156,7 +158,7 @@ impl Workers {
         journal: &Journal,
         company: Company,
     ) -> Result<Seat, CallError> {
-        let mut seat = self.seat(script, company).map_err(|error| {
+        let mut seat = self.seat(script, journal.tenant, company).map_err(|error| {
             tracing::error!(%error, "cannot start a script worker");
             ErrorCode::Unavailable.error("No script worker could be started.")
         })?;

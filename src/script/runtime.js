@@ -138,12 +138,59 @@
   }
 
   const show = (value) => (typeof value === "string" || value instanceof Error ? String(value) : stringify(value));
-  const log = (...values) => tell({ log: values.map(show).join(" ") });
+  function log(...values) {
+    if (current.print) current.print(values.map((value) => showFully(value) ?? "undefined").join(" "));
+    else tell({ log: values.map(show).join(" ") });
+  }
   Object.assign(globalThis, {
     ToolError,
     console: { log, debug: log, info: log, warn: log, error: log },
     structuredClone: (value) => clone(value, new Map()),
   });
+
+  const members = (_key, value) =>
+    value instanceof Map ? Object.fromEntries(value) : value instanceof Set ? [...value] : value;
+  const showFully = (value) => (Object(value) !== value || value instanceof Error ? show(value) : stringify(value, members));
+
+  // Each name is a tool: the server knows which are on offer, and can suggest the nearest.
+  function toolsFor(mostCalls, blame) {
+    let made = 0;
+    const tool = (name) => async (args) => {
+      const { stack } = new Error();
+      try {
+        if (++made > mostCalls) throw new ToolError(`The code may make at most ${mostCalls} calls.`, { code: "call_limit" });
+        if (args != null && (typeof args !== "object" || Array.isArray(args))) throw new TypeError("A tool takes one object of arguments.");
+        return await services.call(name, args);
+      } catch (error) {
+        blame.set(error, stack);
+        throw error;
+      }
+    };
+    return new Proxy(freeze({ __proto__: null }), {
+      get: (_, name) => (typeof name === "string" && name !== "then" && name !== "toJSON" ? tool(name) : undefined),
+    });
+  }
+
+  // A model's code gets `tools` and nothing else. What it logs is for the model.
+  async function runCode({ code, mostCalls, mostPrinted }) {
+    const blame = new WeakMap();
+    let [printed, run] = [""];
+    current.print = (line) => {
+      if (printed.length < mostPrinted) printed += `${line.slice(0, mostPrinted).toWellFormed()}\n`;
+    };
+    try {
+      run = host.compile(code);
+      const returned = stringify(await run(toolsFor(mostCalls, blame)), members);
+      return { printed, returned };
+    } catch (thrown) {
+      const error = describe(thrown);
+      const line = /\bcode:(\d+)/.exec(blame.get(thrown) ?? thrown?.stack)?.[1];
+      if (!run) error.type = "SyntaxError";
+      const kind = thrown instanceof ToolError ? "" : `${error.type}: `;
+      error.message = `${kind}${line && !error.message.startsWith("Line ") ? `Line ${line}: ` : ""}${error.message}`;
+      return { printed, error };
+    }
+  }
 
   const next = (request) => ask({ next: request ?? null });
   const builtins = lockDown([Result, Runtime, next]);
@@ -186,6 +233,8 @@
   }
 
   return {
+    runCode,
+
     start(id, script, input, hasLongNumber) {
       calls.set(id, (current = { id }));
       if (input === undefined) return finish(VALUE, "null");

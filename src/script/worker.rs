@@ -14,7 +14,7 @@ use rquickjs::{Context, Ctx, Function, Object, Runtime};
 use serde_json::value::RawValue;
 
 use super::heap::{Alarm, Heap};
-use super::protocol::{self, AnswerKind, FromWorker, ToWorker};
+use super::protocol::{self, AnswerKind, FromWorker, Role, ToWorker};
 use crate::model::Readings;
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(10);
@@ -172,6 +172,7 @@ struct Entries<'js> {
     drop_state: Function<'js>,
     end_slice: Function<'js>,
     syntax_error: Function<'js>,
+    run_code: Function<'js>,
 }
 
 impl<'js> Machine<'js> {
@@ -187,6 +188,7 @@ impl<'js> Machine<'js> {
             drop_state: exported.get("dropState")?,
             end_slice: exported.get("endSlice")?,
             syntax_error: exported.get("syntaxError")?,
+            run_code: exported.get("runCode")?,
         };
         Ok(Self {
             ctx: ctx.clone(),
@@ -217,6 +219,9 @@ impl<'js> Machine<'js> {
 
     fn handle(&mut self, frame: ToWorker) {
         match frame {
+            ToWorker::Define { script, role: Role::ModelsCode, .. } => {
+                self.compiled.insert(script, self.entries.run_code.clone());
+            }
             ToWorker::Define { script, role, source } => {
                 self.sources
                     .insert(script, format!("(async function ({}) {{{source}\n}})", role.parameters()));
@@ -367,5 +372,25 @@ fn host_functions<'js>(
         protocol::append(&mut shared.0.lock().outbox, &FromWorker::Done { call, kind, answer });
     };
     host.set("finish", Function::new(ctx.clone(), finish)?)?;
+    host.set("compile", Function::new(ctx.clone(), compile_code)?)?;
     Ok(host)
+}
+
+/// A model's code as a function, which no table keeps once its call has ended.
+fn compile_code(ctx: Ctx<'_>, code: String) -> rquickjs::Result<Function<'_>> {
+    // Code that closed these brackets could declare globals that outlast its call, so it must not know their order.
+    let brackets = uuid::Uuid::new_v4().into_bytes().into_iter().flat_map(|byte| [byte & 1, byte & 2]);
+    let function = format!("async function ({}) {{{code}\n}}", Role::ModelsCode.parameters());
+    let source = brackets
+        .fold(function, |inner, bit| if bit == 0 { format!("({inner})") } else { format!("[{inner}][0]") });
+    let mut options = EvalOptions::default();
+    (options.strict, options.filename) = (false, Some("code".to_owned()));
+    match super::typescript::strip_types(&source) {
+        Ok(stripped) => ctx.eval_with_options(stripped, options),
+        // What is no TypeScript may still be JavaScript.
+        Err((reason, line)) => ctx.eval_with_options(source, options).map_err(|_| {
+            ctx.catch();
+            rquickjs::Exception::throw_message(&ctx, &format!("Line {line}: {reason}"))
+        }),
+    }
 }

@@ -16,6 +16,15 @@ impl Storage {
         Ok(self.database.execute(&sql.bind(thread).bind(key).bind(before + 1).bind(most)).await? > 0)
     }
 
+    /// Adds one to a thread's count, and gives it.
+    pub async fn count_on(&self, thread: &Key, key: &Key) -> Result<i64> {
+        let sql = Sql::new(
+            "insert into toolyard_counts as c (thread, key, calls) values ($1, $2, 1)
+             on conflict (thread, key) do update set calls = c.calls + 1 returning calls",
+        );
+        Ok(self.database.fetch_one(&sql.bind(thread).bind(key), |row| row.take()).await?.unwrap_or(1))
+    }
+
     /// Admits a call unless `calls` were admitted within the last `per`. If so, gives the time to wait.
     ///
     /// Admissions are numbered, so this looks at one row: the admission `calls` places back.

@@ -60,6 +60,7 @@ pub struct Subject<'a> {
 }
 
 /// A tool's name and its busiest series, each of which is looked up when it gets its first value.
+#[derive(Clone)]
 pub struct ToolMeter {
     name: String,
     durations: OnceLock<metrics::Histogram>,

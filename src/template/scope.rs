@@ -70,9 +70,17 @@ impl<'a> Scope<'a> {
         limits.body.bytes().saturating_add(limits.result.bytes())
     }
 
-    /// Converts only these variables.
+    /// Converts only these variables, and the results of lookups.
     pub(super) fn variables(&self, names: &[&'static str]) -> Jinja {
-        Jinja::from_pairs(names.iter().filter_map(|name| Some((*name, self.variable(name)?))))
+        let named_by_config =
+            self.extra.iter().map(|(name, _)| *name).filter(|name| !VARIABLES.contains(name));
+        Jinja::from_pairs(
+            names
+                .iter()
+                .copied()
+                .chain(named_by_config)
+                .filter_map(|name| Some((name, self.variable(name)?))),
+        )
     }
 
     fn variable(&self, name: &str) -> Option<Jinja> {

@@ -1,5 +1,6 @@
 //! A thread: its state, its transcript, and who is speaking.
 
+mod abridge;
 mod addressed;
 mod edit;
 pub mod family;
@@ -16,7 +17,9 @@ use serde::{Deserialize, Serialize};
 pub use edit::{Edit, Rules};
 pub use history::{Cause, HistoryEntry, Writer, state_at};
 pub use open_calls::OpenCalls;
-pub use prompt::{Purpose, convert, read_as};
+pub use prompt::read_as;
+#[cfg(any(test, feature = "fuzz"))]
+pub use prompt::{Purpose, convert};
 pub use routing::{CURRENT_ROUTE, Routing};
 pub use transcript::{Stored, Tail};
 
@@ -58,6 +61,22 @@ pub struct Head {
     pub last_batch: Option<(Key, String)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<Arc<family::Parent>>,
+    /// The deferred tools that searches have found, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub found: Vec<String>,
+}
+
+impl Head {
+    /// Providers take only so many tools, so the oldest make room.
+    pub fn note_found(&mut self, tools: &[String]) {
+        const MOST: usize = 64;
+        for tool in tools {
+            if !self.found.contains(tool) {
+                self.found.push(tool.clone());
+            }
+        }
+        self.found.drain(..self.found.len().saturating_sub(MOST));
+    }
 }
 
 impl Thread {

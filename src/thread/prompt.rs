@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{OpenCalls, Stored};
 use crate::format::{Format, Reply, Role, Turn};
-use crate::model::{Call, CallError, name_as_meant, to_tool_name};
+use crate::model::{Block, Call, CallError, Content, name_as_meant, to_tool_name};
 use crate::storage;
 
 /// What becomes of a message that is already in the wanted format.
@@ -25,8 +25,10 @@ pub fn convert(
     transcript: &[Stored],
     format: Format,
     purpose: Purpose,
+    whole_from: u64,
 ) -> storage::Result<(Vec<String>, Vec<Value>)> {
     let mut converter = Converter {
+        whole_from,
         format,
         purpose,
         messages: Vec::new(),
@@ -48,10 +50,26 @@ pub fn convert(
     Ok((system, converter.messages))
 }
 
+/// Each result before the position `whole_from` is a line that says so.
+pub fn convert_for_model(
+    transcript: &[Stored],
+    format: Format,
+    whole_from: u64,
+) -> storage::Result<(Vec<String>, Vec<Value>)> {
+    convert(transcript, format, Purpose::Prompting, whole_from)
+}
+
 /// The conversation for a reader, with its system messages first.
 pub fn read_as(transcript: &[Stored], format: Format) -> storage::Result<Vec<Value>> {
-    let (system, rest) = convert(transcript, format, Purpose::Reading)?;
+    let (system, rest) = convert(transcript, format, Purpose::Reading, 0)?;
     Ok(system.iter().filter_map(|text| format.write_system(text)).chain(rest).collect())
+}
+
+/// A line in place of a result, unless that is as short.
+fn stand_in(content: &Content) -> Option<Content> {
+    let size: usize = content.blocks().iter().map(Block::len).sum();
+    (size > 100)
+        .then(|| Content::Text(format!("[A result of {size} characters was left out, to save room.]")))
 }
 
 /// Whether every provider takes this id.
@@ -62,6 +80,7 @@ fn is_portable(id: &str) -> bool {
 struct Converter {
     format: Format,
     purpose: Purpose,
+    whole_from: u64,
     messages: Vec<Value>,
     /// The last turn's unanswered calls, as they were received.
     open: OpenCalls,
@@ -114,20 +133,26 @@ impl Converter {
 
     fn add_results(&mut self, stored: &Stored, turn: Turn) {
         let mut replies = Vec::new();
-        let mut renamed = false;
+        let mut is_rewritten = false;
         for reply in turn.replies.iter().cloned() {
             if let Some((at, received)) = self.open.answer(&reply) {
                 let call = &self.written[at];
-                renamed |= match self.purpose {
+                is_rewritten |= match self.purpose {
                     Purpose::Reading => call.id != reply.call_id && !reply.call_id.is_empty(),
                     Purpose::Prompting => call.id != reply.call_id || call.name != received.name,
                 };
                 let is_error = reply.is_error || CallError::message_in(&reply.content.text()).is_some();
                 let artifact = reply.artifact.or_else(|| stored.artifacts.get(&reply.call_id).cloned());
-                replies.push(Reply { artifact, ..Reply::to(call, reply.content, is_error) });
+                match stand_in(&reply.content).filter(|_| stored.position < self.whole_from) {
+                    Some(line) => {
+                        is_rewritten = true;
+                        replies.push(Reply::to(call, line, is_error));
+                    }
+                    None => replies.push(Reply { artifact, ..Reply::to(call, reply.content, is_error) }),
+                }
             }
         }
-        if stored.format == self.format && !renamed {
+        if stored.format == self.format && !is_rewritten {
             self.flush_replies();
             return self.messages.extend(self.replay(stored, &[]));
         }

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::json::{self, Object};
-use crate::model::{CallError, Effect, ErrorCode, Facts, Host, Key, Limits, Outcome};
+use crate::model::{CallError, Effect, ErrorCode, Facts, Host, Key, Limits, Native, Outcome};
 use crate::script::Workers;
 use crate::source::Sources;
 use crate::template::Scope;
@@ -43,6 +43,8 @@ pub struct Invocation<'a> {
     pub deadline: Instant,
     /// How much of the content the model will see.
     pub max_chars: usize,
+    /// Longer content is saved to a file, so the body need not shorten it.
+    pub overflows: bool,
     /// The same for every attempt at this call, on any replica.
     pub idempotency_key: &'a (dyn Fn() -> Key + Sync),
 }
@@ -51,6 +53,11 @@ impl Invocation<'_> {
     pub fn scope(&self) -> Scope<'_> {
         Scope::call(self.facts, self.id, self.name, self.args)
             .within(self.deadline.saturating_duration_since(Instant::now()))
+    }
+
+    /// How much content is worth giving.
+    pub fn room(&self) -> usize {
+        if self.overflows { self.facts.limits.result.bytes() / 2 } else { self.max_chars }
     }
 
     pub fn typed_args<T: DeserializeOwned>(&self) -> Result<T, CallError> {
@@ -68,6 +75,27 @@ pub struct Built {
     /// It stops itself at the deadline, so as to report its output so far.
     pub keeps_deadline: bool,
     pub pause: Pause,
+    pub listing: Option<Listing>,
+    pub native: Option<Native>,
+    /// It reads the definitions of the tools on offer.
+    pub sees_offer: bool,
+}
+
+/// The tools, toolkits and toolsets through which a tool leads the model to others.
+#[derive(Clone)]
+pub struct Listing {
+    pub purpose: Purpose,
+    pub tools: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// They are left out of exports, since this tool finds them.
+    Search,
+    /// A call to this tool is one to the tool that it names.
+    Forward,
+    /// The model's own code calls them.
+    Code,
 }
 
 /// How a body can stop halfway, and go on later.
@@ -87,11 +115,31 @@ pub enum Code {
     Script(Arc<str>),
     /// Something that changes when its module does.
     Function(Arc<str>),
+    /// It is among the call's arguments.
+    OfModel,
 }
 
 impl Built {
     pub fn new(body: impl Body + 'static, effect: Effect) -> Self {
-        Self { body: Arc::new(body), effect, reach: None, keeps_deadline: false, pause: Pause::Never }
+        Self::around(Arc::new(body), effect)
+    }
+
+    pub fn around(body: Arc<dyn Body>, effect: Effect) -> Self {
+        let (reach, listing, native) = Default::default();
+        Self {
+            body,
+            effect,
+            reach,
+            keeps_deadline: false,
+            pause: Pause::Never,
+            listing,
+            native,
+            sees_offer: false,
+        }
+    }
+
+    pub fn listing(self, purpose: Purpose, tools: &[String]) -> Self {
+        Self { listing: Some(Listing { purpose, tools: tools.to_vec() }), sees_offer: true, ..self }
     }
 
     pub fn pausing(self, pause: Pause) -> Self {
@@ -121,4 +169,6 @@ pub struct Resources {
     pub limits: Limits,
     /// The agents under `routing`, each with its description.
     pub agents: IndexMap<String, Option<String>>,
+    /// The folder of each `skills` toolkit that a sandbox can read.
+    pub shared_skills: IndexMap<String, PathBuf>,
 }

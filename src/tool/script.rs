@@ -20,8 +20,8 @@ pub struct ScriptBody {
 
 impl ScriptBody {
     pub fn built(self) -> Built {
-        let code = Code::Script(self.script.source());
-        Built::new(self, Effect::Read).pausing(Pause::ByReplay(code))
+        let (code, sees_offer) = (Code::Script(self.script.source()), self.script.reads_tools());
+        Built { sees_offer, ..Built::new(self, Effect::Read).pausing(Pause::ByReplay(code)) }
     }
 }
 

@@ -88,6 +88,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/tool-search": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Search the tools */
+        post: operations["tools.search"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/threads": {
         parameters: {
             query?: never;
@@ -603,6 +620,8 @@ export interface components {
         CallReport: {
             tool_call_id: string;
             name: string;
+            /** @description The name that the model called, if that only stands for this tool: `call_tool`, or a provider's own. */
+            via?: string | null;
             status: components["schemas"]["CallStatus"];
             /**
              * Format: double
@@ -620,6 +639,8 @@ export interface components {
             files?: components["schemas"]["FileRef"][];
             repairs?: string[];
             error?: components["schemas"]["CallError"] | null;
+            /** @description Of the model's own code: the calls that it made. */
+            nested?: components["schemas"]["NestedCall"][];
             /** @description The job that it goes on as: an id that the batch routes take. */
             job?: string | null;
             /** @description Of a job that is running: the last that it emitted. */
@@ -679,6 +700,7 @@ export interface components {
          * @enum {string}
          */
         ErrorCode: "unknown_tool" | "malformed_arguments" | "invalid_arguments" | "denied" | "rejected" | "call_limit" | "rate_limited" | "unavailable" | "timeout" | "tool_error" | "invalid_output" | "too_large" | "state_conflict" | "cancelled" | "outcome_unknown";
+        Export: components["schemas"]["Format"] | "typescript";
         /** @description A file that a call made or changed. */
         FileRef: {
             source: string;
@@ -791,6 +813,15 @@ export interface components {
             limit?: number | null;
             cursor?: string | null;
         };
+        /** @description A call that the model's code made. */
+        NestedCall: {
+            name: string;
+            /** @description `success` or `error`. */
+            status: string;
+            /** Format: double */
+            duration_ms: number;
+            code?: components["schemas"]["ErrorCode"] | null;
+        };
         /** @enum {string} */
         Next: "model" | "end" | "approval" | "pending";
         /**
@@ -885,6 +916,8 @@ export interface components {
             toolset?: string | null;
             /** @description Default: `false`. */
             strict?: boolean;
+            /** @description A bound on the conversation as JSON. Old results are left out first, and then old turns. */
+            max_chars?: number | null;
         };
         PutItem: {
             namespace: string[];
@@ -953,6 +986,19 @@ export interface components {
             tools: unknown;
             next_cursor?: string | null;
         };
+        ToolSearch: {
+            query: string;
+            /** @description 5 unless given. */
+            limit?: number | null;
+            toolset?: string | null;
+            format?: components["schemas"]["Export"] | null;
+            strict?: boolean;
+            /** @description With `thread`, what computed definitions see. */
+            context?: {
+                [key: string]: unknown;
+            } | null;
+            thread?: string | null;
+        };
         /** @description A tool as callers and models see it. */
         ToolSpec: {
             name: string;
@@ -970,6 +1016,8 @@ export interface components {
             metadata?: {
                 [key: string]: unknown;
             };
+            /** @description Exports leave it out, and a model finds it with a search tool. */
+            deferred?: boolean;
         };
         Ttl: number | string;
         Writer: {
@@ -1242,18 +1290,22 @@ export interface operations {
     "tools.list": {
         parameters: {
             query?: {
-                /** @description Gives the value that this provider's SDK takes as its tools. */
-                format?: components["schemas"]["Format"];
+                /** @description Gives the value that this provider's SDK takes as its tools, or their declarations in TypeScript. Deferred tools are left out. */
+                format?: components["schemas"]["Export"];
                 toolset?: string;
                 tag?: string;
                 /** @description Rewrites each schema to the provider's strict subset, where it fits. */
                 strict?: boolean;
+                /** @description The thread whose state computed definitions see. */
+                thread?: string;
                 /** @description How many entries a page holds at most. */
                 limit?: number;
                 /** @description The `next_cursor` of the page before. */
                 cursor?: string;
             };
             header?: {
+                /** @description For computed definitions: context, as a JSON object. */
+                "Toolyard-Context"?: string | null;
                 /** @description For a key: the end user whose threads and batches are meant. */
                 "Toolyard-User"?: components["parameters"]["User"];
             };
@@ -1263,6 +1315,35 @@ export interface operations {
         requestBody?: never;
         responses: {
             /** @description The tools on offer to this caller. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ToolList"];
+                };
+            };
+            "4XX": components["responses"]["Problem"];
+            "5XX": components["responses"]["Problem"];
+        };
+    };
+    "tools.search": {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description For a key: the end user whose threads and batches are meant. */
+                "Toolyard-User"?: components["parameters"]["User"];
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ToolSearch"];
+            };
+        };
+        responses: {
+            /** @description The tools on offer that match best, best first. */
             200: {
                 headers: {
                     [name: string]: unknown;

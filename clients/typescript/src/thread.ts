@@ -70,7 +70,7 @@ export class Thread extends Runner {
   }
 
   async #loop(model: Model, options: LoopOptions, attendant: Attendant): Promise<Batch> {
-    const { maxSteps = 100, signal, strict, format, context, toolset } = options;
+    const { maxSteps = 100, maxChars: max_chars, signal, strict, format, context, toolset } = options;
     let batch = await this.#lastBatch(attendant);
     for (let step = 0; !batch || batch.next === "model"; step++) {
       if (step === maxSteps) {
@@ -79,7 +79,7 @@ export class Thread extends Runner {
         );
       }
       signal?.throwIfAborted();
-      const message = await model((await this.prompt({ format, context, toolset, strict })).request);
+      const message = await model((await this.prompt({ format, context, toolset, strict, max_chars })).request);
       if (message == null) throw new TypeError("The model's function returned nothing. It must return the response.");
       batch = await attendant.attend(await this.execute({ format, context, toolset, message }, { signal }));
     }

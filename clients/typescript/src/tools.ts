@@ -6,6 +6,17 @@ import type { Batch, CallAnswer, Format, RunOptions, Tool } from "./types.js";
 interface Selection {
   toolset?: string;
   tag?: string;
+  /** With `thread`, what computed definitions see. */
+  context?: object;
+  thread?: string;
+}
+
+type Export = Format | "typescript";
+
+/** A header is ASCII, so the JSON escapes all else. */
+function contextHeader(context?: object) {
+  const escaped = (unit: string) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return { "Toolyard-Context": context && JSON.stringify(context).replace(/[^ -~]/g, escaped) };
 }
 
 /** Tool definitions, and single calls. */
@@ -16,13 +27,30 @@ export class Tools {
     this.#http = http;
   }
 
-  list(selection: Selection = {}): AsyncGenerator<Tool, void> {
-    return this.#http.pages({ method: "GET", path: path("tools"), query: { ...selection } }, "tools");
+  list({ context, ...query }: Selection = {}): AsyncGenerator<Tool, void> {
+    return this.#http.pages({ method: "GET", path: path("tools"), query, headers: contextHeader(context) }, "tools");
+  }
+
+  /** The best matches first: as `list` gives them, or with a `format` as `export` does. */
+  async search<T = Tool[]>(
+    query: string,
+    options: Omit<Selection, "tag"> & { limit?: number; format?: Export; strict?: boolean } = {},
+  ): Promise<T> {
+    const call = { method: "POST", path: path("tool-search"), json: { query, ...options } };
+    return (await this.#http.json<{ tools: T }>(call)).tools;
   }
 
   /** The value that this provider's SDK takes as its tools. `T` is the SDK's type for it. */
-  async export<T = unknown>(format: Format, selection: Selection & { strict?: boolean } = {}): Promise<T> {
-    const call = { method: "GET", path: path("tools"), query: { format, ...selection } };
+  async export<T = unknown>(
+    format: Export,
+    { context, ...selection }: Selection & { strict?: boolean } = {},
+  ): Promise<T> {
+    const call = {
+      method: "GET",
+      path: path("tools"),
+      query: { format, ...selection },
+      headers: contextHeader(context),
+    };
     const page = await this.#http.json<{ tools: T; next_cursor?: string }>(call);
     if (page.next_cursor) throw new RangeError("There are more tools than one request to a model holds.");
     return page.tools;
@@ -33,7 +61,7 @@ export class Tools {
   }
 
   async call(name: string, args: object = {}, options: RunOptions & { context?: object } = {}): Promise<CallAnswer> {
-    const headers = { "Toolyard-Context": options.context && JSON.stringify(options.context) };
+    const headers = contextHeader(options.context);
     const answer = await this.#http.json<CallAnswer | Batch>(keyed(path("tools", name), args, options, headers));
     if ("content" in answer) return answer;
     throw new ApprovalRequired(answer);

@@ -65,4 +65,6 @@ export interface LoopOptions extends RequestOptions, Answering {
   strict?: boolean;
   /** 100 unless given. */
   maxSteps?: number;
+  /** A bound on the conversation that the model is sent, as JSON. */
+  maxChars?: number;
 }

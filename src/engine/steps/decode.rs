@@ -62,7 +62,9 @@ fn authorize(submission: &mut Submission, registry: &Registry) -> Result<(), Ref
         (None, _, Some(_)) => return Err(Refusal::invalid("`expected_version` needs a thread.")),
         _ => {}
     }
-    let context = submission.caller.context_for(request.context.take())?;
+    let sent = request.context.take();
+    let context =
+        if submission.is_lookup { sent.unwrap_or_default() } else { submission.caller.context_for(sent)? };
     let (secrets, context) = context.into_iter().partition(|(key, _)| registry.secret_keys.contains(key));
     (submission.origin.secrets, request.context) = (secrets, Some(context));
     Ok(())

@@ -3,19 +3,18 @@
 use crate::engine::arrival::{Arrival, Input};
 use crate::engine::batch::Batch;
 use crate::engine::plan::{Plan, Role as BatchRole};
+use crate::engine::service::Engine;
 use crate::format::{Entry, Message, Role};
 use crate::json::Object;
 use crate::model::{Content, Refusal, RefusalCode, State};
+use crate::registry::Catalog;
 use crate::state::Rejected;
 use crate::storage::Storage;
 use crate::thread::family::{self, Task};
 use crate::thread::{Edit, Stored, Tail, Thread};
 
-pub async fn plan(
-    storage: &Storage,
-    arrival: &Arrival,
-    thread: Option<Thread>,
-) -> Result<Box<Batch>, Refusal> {
+pub async fn plan(engine: &Engine, arrival: &Arrival, thread: Option<Thread>) -> Result<Box<Batch>, Refusal> {
+    let storage = &*engine.storage;
     let (start, tail) = match &thread {
         Some(thread) => Box::pin(start_on_thread(storage, arrival, thread)).await?,
         None => start_without_thread(arrival)?,
@@ -33,7 +32,15 @@ pub async fn plan(
     if let Some(thread) = thread.as_ref().filter(|thread| thread.head.parent.is_some()) {
         Box::pin(as_subagent(storage, &mut plan, thread)).await?;
     }
-    let catalog = plan.catalog(registry).await.with_toolset(plan.toolset.as_ref())?;
+    let mut catalog = plan.catalog(registry).await.with_toolset(plan.toolset.as_ref())?;
+    if plan.calls.iter_mut().map(|call| catalog.make_direct(call)).filter(|is_other| *is_other).count() > 0 {
+        catalog = Box::pin(plan.catalog(registry)).await.with_toolset(plan.toolset.as_ref())?;
+    }
+    let catalog = match submission.is_lookup {
+        true => catalog.for_a_lookup(),
+        false => engine.tailor_for(catalog, &plan, &submission.origin).await,
+    };
+    plan.calls.iter_mut().for_each(|call| catalog.fit_free_text(call));
     plan.resumes_itself = (plan.calls.iter().filter_map(|call| catalog.find(&call.name)))
         .any(|tool| tool.may_pause() || tool.options.background_after().is_some());
     tracing::debug!(batch = id, calls = plan.calls.len(), thread_version, "planned");
@@ -94,11 +101,10 @@ fn start_without_thread(arrival: &Arrival) -> Result<(Edit, Tail), Refusal> {
     let mut tail = Tail::default();
     for Message { format, raw, turn } in entries.into_iter().filter_map(Entry::into_message) {
         for reply in &turn.replies {
-            tail.calls
-                .answer(reply)
-                .into_iter()
-                .filter(|_| !reply.is_error)
-                .for_each(|(_, call)| start.head.tally.add(&call.name));
+            tail.calls.answer(reply).into_iter().filter(|_| !reply.is_error).for_each(|(_, mut call)| {
+                Catalog::of_config(registry, &submission.caller).make_direct(&mut call);
+                start.head.tally.add(&call.name);
+            });
         }
         match turn.role {
             Role::Assistant => tail = Tail::of(&turn, Some(format)),

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::engine::progress::{Progress, Stage};
 use crate::json::Object;
 use crate::model::{Call, Content, Outcome, Principal};
-use crate::policy::{self, Awaited, Ending, Entry, Finished, Journal, Resolution, Step, StepState, Wait};
+use crate::policy::{
+    self, Awaited, Ending, Entry, Finished, Journal, NestedCall, Resolution, Step, StepState, Wait,
+};
 use crate::storage::{self, Steps, payload};
 
 /// A row's position has the call's in its low bits, and above them 0 for the stage, or an entry's number plus 1.
@@ -17,6 +19,7 @@ const CALL_BITS: u32 = 32;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "it lives only while a row is written or read")]
 enum StoredStage<'a> {
     NotStarted,
     Started,
@@ -35,6 +38,8 @@ enum StoredStage<'a> {
         counted: Cow<'a, [String]>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         job: Option<String>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        nested: Vec<NestedCall>,
     },
     /// This and the next are read and no longer written. They hold an approval, from before there were journals.
     Pending {
@@ -95,6 +100,7 @@ pub fn encode_progress(position: usize, stage: &Stage, progress: &Progress) -> S
             raised: finished.raised,
             started_a_write: finished.started_a_write,
             job: finished.job.clone(),
+            nested: finished.nested.clone(),
             counted,
         },
     };
@@ -143,11 +149,20 @@ fn decode_stage(row: &[u8], call: &Call, journal: &mut Journal) -> storage::Resu
             started_a_write,
             counted,
             job,
+            nested,
         } => {
             let (repairs, finished) =
                 (repairs.into_owned(), Finished::new(outcome.into_owned(), content.into_owned()));
-            let finished =
-                Finished { repairs, started_ms, duration_ms, raised, started_a_write, job, ..finished };
+            let finished = Finished {
+                repairs,
+                started_ms,
+                duration_ms,
+                raised,
+                started_a_write,
+                job,
+                nested,
+                ..finished
+            };
             (Stage::Finished(finished.into()), counted.into_owned())
         }
         StoredStage::Pending { args, expires_at, prelude, counted } => {
@@ -178,7 +193,12 @@ fn add_approval(
     for (identity, outcome) in prelude {
         let parts: Vec<_> = identity.split('/').skip(2).collect();
         let state = StepState::Answered { order: 0, outcome: outcome.into(), wrote: true };
-        let step = Step { name: parts.last().copied().unwrap_or_default().to_owned(), asked_at: 0, state };
+        let step = Step {
+            name: parts.last().copied().unwrap_or_default().to_owned(),
+            asked_at: 0,
+            state,
+            took_ms: 0.0,
+        };
         journal.put(&format!("/{}", parts.join("/")), Entry::Step(step));
     }
     let wait = Wait {

@@ -10,7 +10,7 @@ use crate::engine::{Answer, BatchRequest, CallReport, Reservation, Submission};
 use crate::http::body::JsonBody;
 use crate::http::caller::{Caller, Execute, InPath, RunHeaders};
 use crate::http::{Shared, respond};
-use crate::model::{Content, ErrorCode, Refusal, RefusalCode};
+use crate::model::{CallError, Content, ErrorCode, Refusal, RefusalCode};
 use crate::registry::Catalog;
 
 pub fn routes() -> OpenApiRouter<Shared> {
@@ -125,7 +125,10 @@ async fn call_tool(
     JsonBody(args, weight): JsonBody,
 ) -> Result<Response, Refusal> {
     let catalog = Catalog::for_names(&service.engine.registry(), &caller.principal, &[&name]).await;
-    if let Some(unknown) = catalog.resolve(&name).err().filter(|error| error.code == ErrorCode::UnknownTool) {
+    let is_unknown = |error: &CallError| error.code == ErrorCode::UnknownTool;
+    // Whether a computed tool is on offer shows only in its batch.
+    let all_available = catalog.to_tailor(Some(&[&name]));
+    if let Some(unknown) = catalog.tailored(all_available).resolve(&name).err().filter(is_unknown) {
         return Err(RefusalCode::NotFound.because(unknown.message));
     }
     let stream = headers.stream;
@@ -135,6 +138,9 @@ async fn call_tool(
     }
     respond::answer_with(service.engine.execute(submission).await?, |answered| {
         let (report, content) = answered.into_answer()?.take_only_call().ok_or_else(Refusal::internal)?;
+        if let Some(unknown) = report.error.as_ref().filter(|_| report.named_no_tool()) {
+            return Err(RefusalCode::NotFound.because(unknown.message.clone()));
+        }
         Ok(Json(CallAnswer { report, content }).into_response())
     })
 }

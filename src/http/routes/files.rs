@@ -165,7 +165,7 @@ async fn download(
         Found::Folder(entries) => {
             let listed = entries.into_iter().map(|Entry { path, kind, size, .. }| ListedFile {
                 name: path.name().to_owned(),
-                path: path.to_string(),
+                path: path.rooted(),
                 kind,
                 size,
             });

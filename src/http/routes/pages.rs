@@ -12,10 +12,10 @@ use axum::routing::get;
 use serde_json::Value;
 use utoipa_axum::router::OpenApiRouter;
 
+use crate::engine::Origin;
 use crate::http::caller::{InPath, authenticate};
 use crate::http::{Shared, spec};
 use crate::model::Refusal;
-use crate::registry::Catalog;
 
 const CONSOLE_POLICY: &str = "default-src 'self'; img-src 'self' data: blob:; frame-ancestors 'none'; base-uri 'none'; form-action 'none'";
 
@@ -47,7 +47,8 @@ async fn openapi(State(service): State<Shared>, headers: HeaderMap) -> Result<Js
     if service.access.load().needs_credential() && !headers.contains_key("authorization") {
         return Ok(Json(spec([])));
     }
-    let catalog = Catalog::whole(&service.engine.registry(), &*authenticate(&service, &headers).await?).await;
+    let caller = authenticate(&service, &headers).await?;
+    let catalog = service.engine.catalog_for(&caller, (None, None), None, &Origin::default()).await?;
     Ok(Json(spec(catalog.offered().map(|tool| &tool.spec))))
 }
 

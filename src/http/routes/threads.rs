@@ -282,7 +282,7 @@ async fn prompt(
     InPath(id): InPath<String>,
     mut body: JsonBody,
 ) -> Result<Json<Prompt>, Refusal> {
-    service.engine.prompt(caller.principal, &id, body.typed()?).await.map(Json)
+    service.engine.prompt(caller.principal, &id, body.typed()?, &caller.origin).await.map(Json)
 }
 
 /// Ask whether a call would need approval
@@ -295,5 +295,5 @@ async fn preview(
     InPath(id): InPath<String>,
     mut body: JsonBody,
 ) -> Result<Json<Preview>, Refusal> {
-    service.engine.preview(caller.principal, &id, body.typed()?).await.map(Json)
+    service.engine.preview(caller.principal, &id, body.typed()?, &caller.origin).await.map(Json)
 }

@@ -1,7 +1,8 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use serde::{Deserialize, Serialize};
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
@@ -10,26 +11,89 @@ use utoipa_axum::routes;
 use crate::format::Format;
 use crate::http::Shared;
 use crate::http::body::JsonBody;
-use crate::http::caller::{Admin, AnyScope, Caller, InPath, InQuery};
-use crate::json;
-use crate::model::{Refusal, RefusalCode, ToolSpec};
+use crate::http::caller::{Admin, AnyScope, Caller, InPath, InQuery, RunHeaders};
+use crate::json::{self, Object};
+use crate::model::{Refusal, RefusalCode, Scope, ToolSpec};
 use crate::paging::Paging;
-use crate::registry::Catalog;
+use crate::policy::Tool;
+use crate::registry::{self, Catalog};
 use crate::telemetry::Subject;
 
 pub fn routes() -> OpenApiRouter<Shared> {
-    OpenApiRouter::new().routes(routes!(list)).routes(routes!(show, define, delete))
+    OpenApiRouter::new().routes(routes!(list)).routes(routes!(search)).routes(routes!(show, define, delete))
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 struct Selection {
-    /// Gives the value that this provider's SDK takes as its tools.
-    format: Option<Format>,
+    /// Gives the value that this provider's SDK takes as its tools, or their declarations in TypeScript. Deferred tools are left out.
+    format: Option<Export>,
     toolset: Option<String>,
     tag: Option<String>,
     /// Rewrites each schema to the provider's strict subset, where it fits.
     strict: Option<bool>,
+    /// The thread whose state computed definitions see.
+    thread: Option<String>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct ToolSearch {
+    query: String,
+    /// 5 unless given.
+    #[schema(minimum = 1, maximum = 1000)]
+    limit: Option<usize>,
+    toolset: Option<String>,
+    format: Option<Export>,
+    #[serde(default)]
+    strict: bool,
+    /// With `thread`, what computed definitions see.
+    #[schema(value_type = Option<HashMap<String, Value>>)]
+    context: Option<Object>,
+    thread: Option<String>,
+}
+
+#[derive(Clone, Copy, Serialize, ToSchema)]
+#[serde(untagged)]
+enum Export {
+    Provider(Format),
+    Code(#[schema(inline)] Language),
+}
+
+#[derive(Clone, Copy, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum Language {
+    Typescript,
+}
+
+impl<'de> Deserialize<'de> for Export {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match String::deserialize(deserializer)? {
+            name if name == "typescript" => Ok(Self::Code(Language::Typescript)),
+            name => Format::deserialize(name.into_deserializer()).map(Self::Provider),
+        }
+    }
+}
+
+fn write(catalog: &Catalog, tools: Vec<&Tool>, export: Option<Export>, strict: bool) -> Value {
+    let specs = || Vec::from_iter(tools.iter().map(|tool| catalog.describe(tool)));
+    match export {
+        Some(Export::Provider(format)) => format.write_tools(specs().iter().map(AsRef::as_ref), strict),
+        Some(Export::Code(Language::Typescript)) => registry::declare(tools).into(),
+        None => json::to_value(&specs()),
+    }
+}
+
+/// A credential that cannot run tools is not to learn of a thread's state through their definitions.
+async fn catalog_for(
+    service: &Shared,
+    caller: &Caller<AnyScope>,
+    (context, thread): (Option<Object>, Option<&str>),
+    names: Option<&[&str]>,
+) -> Result<Catalog, Refusal> {
+    let asked =
+        if caller.principal.scopes.contains(&Scope::Execute) { (context, thread) } else { (None, None) };
+    service.engine.catalog_for(&caller.principal, asked, names, &caller.origin).await
 }
 
 #[derive(Serialize, ToSchema)]
@@ -41,26 +105,42 @@ struct ToolList {
 }
 
 /// List the tools
-#[utoipa::path(get, path = "/v1/tools", tag = "Tools", operation_id = "tools.list", params(Selection, Paging), responses((status = 200, description = "The tools on offer to this caller.", body = ToolList)))]
+#[utoipa::path(get, path = "/v1/tools", tag = "Tools", operation_id = "tools.list", params(Selection, Paging, ("Toolyard-Context" = Option<String>, Header, description = "For computed definitions: context, as a JSON object.")), responses((status = 200, description = "The tools on offer to this caller.", body = ToolList)))]
 async fn list(
     State(service): State<Shared>,
     caller: Caller<AnyScope>,
     InQuery(wanted): InQuery<Selection>,
     InQuery(paging): InQuery<Paging>,
+    headers: RunHeaders,
 ) -> Result<Json<ToolList>, Refusal> {
-    let catalog = Catalog::whole(&service.engine.registry(), &caller.principal)
-        .await
-        .with_toolset(wanted.toolset.as_ref())?;
-    let specs = catalog
-        .offered()
-        .map(|tool| &tool.spec)
-        .filter(|spec| wanted.tag.as_ref().is_none_or(|tag| spec.tags.contains(tag)));
-    let (specs, next_cursor) = paging.slice(specs.collect())?;
-    let tools = match wanted.format {
-        Some(format) => format.write_tools(specs, wanted.strict == Some(true)),
-        None => json::to_value(&specs),
-    };
-    Ok(Json(ToolList { tools, next_cursor }))
+    let asked = (headers.context, wanted.thread.as_deref().or(headers.thread.as_deref()));
+    let catalog = catalog_for(&service, &caller, asked, None).await?.with_toolset(wanted.toolset.as_ref())?;
+    let mut tools = if wanted.format.is_some() { catalog.exported(&[]) } else { catalog.offered().collect() };
+    tools.retain(|tool| wanted.tag.as_ref().is_none_or(|tag| tool.spec.tags.contains(tag)));
+    let (tools, next_cursor) = paging.slice(tools)?;
+    Ok(Json(ToolList {
+        tools: write(&catalog, tools, wanted.format, wanted.strict == Some(true)),
+        next_cursor,
+    }))
+}
+
+/// Search the tools
+#[utoipa::path(post, path = "/v1/tool-search", tag = "Tools", operation_id = "tools.search", request_body = ToolSearch, responses((status = 200, description = "The tools on offer that match best, best first.", body = ToolList)))]
+async fn search(
+    State(service): State<Shared>,
+    caller: Caller<AnyScope>,
+    headers: RunHeaders,
+    mut body: JsonBody,
+) -> Result<Json<ToolList>, Refusal> {
+    let ToolSearch { query, limit, toolset, format, strict, context, thread } = body.typed()?;
+    let limit = Paging { limit, cursor: None }.limit_or(5)?;
+    if query.trim().is_empty() {
+        return Err(Refusal::invalid("`query` is empty."));
+    }
+    let asked = (context.or(headers.context), thread.as_deref().or(headers.thread.as_deref()));
+    let catalog = catalog_for(&service, &caller, asked, None).await?.with_toolset(toolset.as_ref())?;
+    let found = catalog.search(&query, limit).await;
+    Ok(Json(ToolList { tools: write(&catalog, found, format, strict), next_cursor: None }))
 }
 
 /// Read one tool's definition
@@ -69,11 +149,13 @@ async fn show(
     State(service): State<Shared>,
     caller: Caller<AnyScope>,
     InPath(name): InPath<String>,
+    headers: RunHeaders,
 ) -> Result<Json<ToolSpec>, Refusal> {
-    let catalog = Catalog::for_names(&service.engine.registry(), &caller.principal, &[&name]).await;
+    let catalog =
+        catalog_for(&service, &caller, (headers.context, headers.thread.as_deref()), Some(&[&name])).await?;
     catalog
         .resolve(&name)
-        .map(|tool| Json(tool.spec.clone()))
+        .map(|tool| Json(catalog.describe(tool).into_owned()))
         .map_err(|error| RefusalCode::NotFound.because(error.message))
 }
 

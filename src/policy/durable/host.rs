@@ -17,8 +17,8 @@ use super::{code_changed, waits};
 use crate::capacity::memory::{self, Held};
 use crate::json::{self, Object, Sorted};
 use crate::model::{
-    CallError, Delegate, ErrorCode, Host, JobRequest, Key, Limits, MessagesRequest, Outcome, Output,
-    Readings, Replay, StoreRequest, WaitRequest,
+    CallError, Delegate, ErrorCode, Host, Key, Limits, MessagesRequest, Outcome, Output, Readings, Replay,
+    Service, StoreRequest, WaitRequest,
 };
 use crate::policy;
 use crate::policy::branch::Trap;
@@ -27,7 +27,7 @@ use crate::policy::frame::Frame;
 use crate::policy::journal::{Entry, Run, StepState};
 use crate::policy::step::Stepper;
 use crate::policy::wait::Audience;
-use crate::tool::Code;
+use crate::tool::{Code, Purpose};
 
 /// How long a function whose requests all wait is given to make one more.
 const QUIET: Duration = Duration::from_millis(100);
@@ -204,7 +204,7 @@ impl<'a> Durable<'a> {
         self.stop_if_full(0).await;
         let (step, identity) =
             (Stepper::new(self.frame, path, request.name()), format!("{}/{step_name}", self.frame.identity));
-        let Some(outcome) = step.run(Box::pin(self.serve(step.frame(), &identity, request, is_new))).await
+        let Some(outcome) = step.run(Box::pin(self.perform(step.frame(), &identity, request, is_new))).await
         else {
             return self.parked(pending()).await;
         };
@@ -216,14 +216,22 @@ impl<'a> Durable<'a> {
         (order, outcome)
     }
 
-    async fn serve(&self, frame: Frame<'_>, identity: &str, request: Request, is_new: bool) -> Outcome {
+    async fn perform(&self, frame: Frame<'_>, identity: &str, request: Request, is_new: bool) -> Outcome {
         match request {
             Request::Call(name, args) => {
-                let tool = self.callback.tool_in_reach(&name)?;
+                let listed = self.frame.tool.lists(Purpose::Code);
+                let tool = match listed {
+                    Some(among) => frame.batch.tool_for_code(among, &name)?,
+                    None => self.callback.tool_in_reach(&name)?,
+                };
                 if is_new {
                     self.callback.count_nested_call()?;
                 }
-                policy::invoke_step(Frame { path: frame.path, ..frame.nested(tool, identity) }, args).await
+                let frame = Frame { path: frame.path, ..frame.nested(tool, identity) };
+                match listed {
+                    Some(_) => policy::models_code::invoke(frame, args).await,
+                    None => policy::invoke_step(frame, args).await,
+                }
             }
             Request::Messages(request) => self.callback.messages(request).await.map(Output::of),
             Request::Store(request) => self.callback.use_store(frame, request).await,
@@ -255,8 +263,8 @@ impl Host for Durable<'_> {
         self.callback.hand_over(to).await
     }
 
-    async fn jobs(&self, request: JobRequest) -> Outcome {
-        self.callback.jobs(request).await
+    async fn serve(&self, request: Service) -> Outcome {
+        self.callback.serve(request).await
     }
 
     fn emit(&self, progress: Value) {

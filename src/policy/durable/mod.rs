@@ -44,7 +44,7 @@ pub async fn run(frame: Frame<'_>, code: Code, shown: &Object, args: &Object) ->
                 ScriptBody { script: Script::of_tool(source), workers: frame.batch.workers().clone() };
             &old_script
         }
-        (Code::Function(_), _) => return Err(code_changed(frame)),
+        (Code::Function(_) | Code::OfModel, _) => return Err(code_changed(frame)),
     };
     let (earlier, is_first) = match frame.recall("run") {
         Some(Entry::Run(run)) => (run, false),

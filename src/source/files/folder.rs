@@ -249,7 +249,7 @@ impl Draft {
         let renamed =
             self.file.sync_data().and_then(|()| self.dir.rename(&self.draft_name, &self.dir, &self.name));
         renamed.map_err(|error| explain(&self.path, &error))?;
-        Ok(FileRef { source: self.source.clone(), path: self.path.to_string(), size: self.size })
+        Ok(FileRef { source: self.source.clone(), path: self.path.rooted(), size: self.size })
     }
 }
 

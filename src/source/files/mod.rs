@@ -58,7 +58,7 @@ pub struct Location {
 
 #[derive(Debug, thiserror::Error)]
 pub enum FileError {
-    #[error("`{0}` leads outside the root. Only paths under `/` are allowed.")]
+    #[error("`{0}` leads outside the root. Only paths inside the working folder are allowed.")]
     Outside(String),
     #[error("These files are read-only. Listing, reading and searching are allowed.")]
     ReadOnly,
@@ -110,6 +110,13 @@ impl FileSource {
             per,
             writers: KeyedLock::default(),
         }
+    }
+
+    /// One that no config names, and that can only be read.
+    pub fn read_only_at(root: PathBuf) -> Location {
+        let (name, writers) = Default::default();
+        let source = Self { name, root: root.clone(), read_only: true, quota: None, per: None, writers };
+        Location { source: source.into(), path: root }
     }
 
     /// Folders are named by hashes, so no id ever acts as a path. `None` means that a thread is needed.

@@ -41,6 +41,11 @@ impl FilePath {
         &self.0
     }
 
+    /// As the API gives it.
+    pub fn rooted(&self) -> String {
+        format!("/{}", self.0)
+    }
+
     pub fn name(&self) -> &str {
         self.0.rsplit('/').next().unwrap_or_default()
     }
@@ -58,9 +63,10 @@ impl FilePath {
     }
 }
 
+/// As a model is shown it, and as a process that starts in the folder can use it.
 impl fmt::Display for FilePath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "/{}", self.0)
+        write!(f, "./{}", self.0)
     }
 }
 

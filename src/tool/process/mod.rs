@@ -104,6 +104,21 @@ impl Enclosure {
         self
     }
 
+    /// Lets processes read and run the files of this `skills` toolkit.
+    pub fn with_skills(
+        mut self,
+        toolkit: Option<&String>,
+        resources: &Resources,
+        at: &Place,
+    ) -> Result<Self, Problem> {
+        let Some(name) = toolkit else { return Ok(self) };
+        let missing = || at.child("skills").problem(format!("there is no `skills` toolkit named `{name}`"));
+        let folder = resources.shared_skills.get(name).ok_or_else(missing)?;
+        self.policy.read.push(folder.clone());
+        self.env.push(("SKILLS".to_owned(), folder.display().to_string()));
+        Ok(self)
+    }
+
     /// What to tell of a failure that this key might prevent, unless the key cannot be the cause.
     pub fn advice_on(&self, key: &str) -> Option<&'static str> {
         match key {
@@ -218,7 +233,7 @@ impl WorkingFolder {
         Ok(changed
             .map(|entry| FileRef {
                 source: location.source.name.clone(),
-                path: entry.path.to_string(),
+                path: entry.path.rooted(),
                 size: entry.size,
             })
             .collect())
@@ -239,6 +254,17 @@ pub fn tail(text: &str) -> &str {
     const CHARS: usize = 2_000;
     let text = text.trim();
     text.char_indices().nth_back(CHARS).map_or(text, |(at, _)| &text[at..])
+}
+
+/// A long output without its middle, since its end must survive truncation.
+pub fn shortened(output: &str, room: usize) -> String {
+    let (length, end) = (output.chars().count(), tail(output));
+    if length <= room {
+        return output.trim_end().to_owned();
+    }
+    let end = end.char_indices().nth_back(room / 2).map_or(end, |(at, _)| &end[at..]);
+    let start = crate::text::excerpt(output, room.saturating_sub(end.chars().count() + 70));
+    format!("{start}\n[Output truncated: it had {length} characters.]\n{end}")
 }
 
 pub fn cannot_start(error: &std::io::Error) -> CallError {

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::Ready;
 use crate::config_text::{Period, Place, Placed};
 use crate::json;
-use crate::model::{Effect, JobRequest, Outcome};
+use crate::model::{Effect, JobRequest, Outcome, Service};
 use crate::tool::{Body, Built, Invocation};
 
 const LONGEST_WAIT_SECONDS: u64 = 300;
@@ -77,6 +77,6 @@ impl Body for JobTool {
             Self::List => JobRequest::List,
             Self::Cancel => JobRequest::Cancel { job },
         };
-        call.host.jobs(request).await
+        call.host.serve(Service::Jobs(request)).await
     }
 }

@@ -1,12 +1,16 @@
 //! Ready-made groups of tools.
 
+mod code;
 mod files;
 mod functions;
 mod jobs;
+mod kernel;
 mod mcp;
 mod memory;
 mod openapi;
+mod search;
 mod shell;
+mod skills;
 mod sql;
 mod subagents;
 mod todos;
@@ -21,7 +25,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub use functions::Parent;
 pub use web::html_to_text;
@@ -30,8 +34,8 @@ use self::functions::Language;
 use super::{Built, Resources};
 use crate::config_text::{Place, Placed, Problem};
 use crate::json::{self, Object};
-use crate::model::to_tool_name;
-use crate::schema::{Arguments, Param};
+use crate::model::{Native, to_tool_name};
+use crate::schema::{Arguments, Param, UNLISTED};
 
 /// The keys that belong to one kind of toolkit.
 #[derive(JsonSchema)]
@@ -45,6 +49,10 @@ pub enum ToolkitSettings {
     Todos(todos::TodosToolkit),
     Jobs(jobs::JobsToolkit),
     Subagents(subagents::SubagentsToolkit),
+    Search(search::SearchToolkit),
+    Code(code::CodeToolkit),
+    Kernel(kernel::KernelToolkit),
+    Skills(skills::SkillsToolkit),
     Openapi(openapi::OpenApiToolkit),
     Mcp(mcp::McpToolkit),
     Python(functions::ModuleToolkit),
@@ -60,6 +68,7 @@ pub struct Wanted {
     pub confine: bool,
     /// A source that takes longer leaves the kit pending.
     pub patience: Duration,
+    pub prefix: String,
     /// The names under `only`, with and without the prefix.
     pub only: Vec<String>,
 }
@@ -134,6 +143,15 @@ impl Ready {
         Self::imported(name, description, arguments.expect("built-in parameters are valid"), built)
     }
 
+    /// Under `native: true` it stands behind a provider's own tool, whose calls may have these `params` too.
+    fn behind(self, native: Option<Native>, params: Value) -> Self {
+        let Some(native) = native else { return self };
+        let mut params = json::into_object(params);
+        params.values_mut().for_each(|param| json::merge(param, &json!({"required": false, UNLISTED: true})));
+        let arguments = self.arguments.overlaid(params).expect("built-in parameters are valid");
+        Self { arguments, built: Built { native: Some(native), ..self.built }, ..self }
+    }
+
     fn with_code_in(self, parameter: &'static str) -> Self {
         Self { arguments: self.arguments.with_code_in(parameter), ..self }
     }
@@ -150,6 +168,10 @@ impl ToolkitSettings {
             "todos",
             "jobs",
             "subagents",
+            "search",
+            "code",
+            "kernel",
+            "skills",
             "openapi",
             "mcp",
             "python",
@@ -166,12 +188,25 @@ impl ToolkitSettings {
             "todos" => Self::Todos(at.read(keys)?.value),
             "jobs" => Self::Jobs(at.read(keys)?.value),
             "subagents" => Self::Subagents(at.read(keys)?.value),
+            "search" => Self::Search(at.read(keys)?.value),
+            "code" => Self::Code(at.read(keys)?.value),
+            "kernel" => Self::Kernel(at.read(keys)?.value),
+            "skills" => Self::Skills(at.read(keys)?.value),
             "openapi" => Self::Openapi(at.read(keys)?.value),
             "mcp" => Self::Mcp(at.read(keys)?.value),
             "python" => Self::Python(at.read(keys)?.value),
             "node" => Self::Node(at.read(keys)?.value),
             _ => Self::Functions(at.read(keys)?.value),
         })
+    }
+
+    /// The `skills` toolkit whose scripts its sandbox can run.
+    pub fn skills_it_runs(&self) -> Option<&String> {
+        match self {
+            Self::Shell(toolkit) => toolkit.skills.as_ref(),
+            Self::Kernel(toolkit) => toolkit.skills.as_ref(),
+            _ => None,
+        }
     }
 
     pub async fn build(&self, resources: &Resources, wanted: &Wanted, at: &Place) -> Result<Kit, Problem> {
@@ -185,6 +220,10 @@ impl ToolkitSettings {
             Self::Todos(toolkit) => Ok(toolkit.build().into()),
             Self::Jobs(toolkit) => Ok(toolkit.build(at).into()),
             Self::Subagents(toolkit) => toolkit.build(resources, at).map(Kit::from),
+            Self::Search(toolkit) => Ok(toolkit.build(&wanted.prefix).into()),
+            Self::Code(toolkit) => Ok(toolkit.build(resources, at).into()),
+            Self::Kernel(toolkit) => toolkit.build(resources, confine, at).await.map(Kit::from),
+            Self::Skills(toolkit) => toolkit.build(resources, &wanted.prefix, at),
             Self::Openapi(toolkit) => toolkit.build(resources, patience, at).await,
             Self::Mcp(toolkit) => toolkit.build(resources, patience, at).await,
             Self::Python(toolkit) => toolkit.build(Language::Python, resources, wanted, at).await,

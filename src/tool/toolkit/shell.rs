@@ -1,16 +1,20 @@
+//! The `shell` toolkit: a command line, in a sandbox around a folder.
+
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::Ready;
 use crate::config_text::{Place, Problem};
-use crate::model::{Outcome, Output};
+use crate::model::{CallError, ErrorCode, Native, Outcome, Output};
 use crate::text;
-use crate::tool::process::{Enclosure, EnclosureSettings, Exit, run_once, tail};
+use crate::tool::process::{Enclosure, EnclosureSettings, Exit, WorkingFolder, run_once, shortened};
 use crate::tool::{Body, Invocation, Resources};
 
 #[derive(Deserialize, JsonSchema)]
@@ -25,6 +29,11 @@ pub struct ShellToolkit {
     read: Vec<PathBuf>,
     #[serde(default)]
     network: bool,
+    /// A `skills` toolkit, whose files commands can read and run under `$SKILLS`.
+    pub skills: Option<String>,
+    /// Exports it as the provider's own shell tool, in the formats that have one.
+    #[serde(default)]
+    native: bool,
 }
 
 struct Execute {
@@ -35,6 +44,10 @@ struct Execute {
 #[derive(Deserialize)]
 struct Args {
     command: String,
+    /// Of a `shell_call`: the lines of `command`, each to run by itself.
+    commands: Option<Vec<String>>,
+    timeout_ms: Option<u32>,
+    max_output_length: Option<usize>,
 }
 
 impl ShellToolkit {
@@ -50,10 +63,22 @@ impl ShellToolkit {
         );
         let params =
             json!({"command": {"type": "string", "maxLength": 100_000, "description": "The command line."}});
-        let body = Execute { shell, enclosure: Enclosure::new(&settings, resources, at)? };
+        let count = json!({"type": "integer", "minimum": 0, "maximum": u32::MAX});
+        let commands = json!({"type": "array", "items": {"type": "string"}, "minItems": 1, "maxItems": 100});
+        let enclosure =
+            Enclosure::new(&settings, resources, at)?.with_skills(self.skills.as_ref(), resources, at)?;
         Ok(vec![
-            Ready::own("execute", &description, params, Enclosure::built(source, body))
-                .with_code_in("command"),
+            Ready::own(
+                "execute",
+                &description,
+                params,
+                Enclosure::built(source, Execute { shell, enclosure }),
+            )
+            .behind(
+                self.native.then_some(Native::Execute),
+                json!({"commands": commands, "timeout_ms": count, "max_output_length": count}),
+            )
+            .with_code_in("command"),
         ])
     }
 }
@@ -61,37 +86,86 @@ impl ShellToolkit {
 #[async_trait]
 impl Body for Execute {
     async fn run(&self, call: &Invocation<'_>) -> Outcome {
-        let Args { command } = call.typed_args()?;
+        let args: Args = call.typed_args()?;
         let working = self.enclosure.enter(call).await?;
-        // One pipe for both streams keeps their lines in order.
-        let argv = vec![self.shell.into(), "-c".into(), format!("exec 2>&1; {command}").into()];
+        let output = match args.commands {
+            None => self.run_one(&args.command, &working, call).await?,
+            Some(_) => self.run_each(args, &working, call).await?,
+        };
+        Ok(Output { files: working.leave().await?, ..output })
+    }
+}
+
+impl Execute {
+    async fn finish(
+        &self,
+        command: &str,
+        working: &WorkingFolder,
+        call: &Invocation<'_>,
+    ) -> Result<(String, String, i32), CallError> {
+        let argv = vec![self.shell.into(), "-c".into(), command.into()];
         let finished =
-            run_once(&self.enclosure.program(argv, &working, &call.facts.limits), b"", &working, call)
-                .await?;
-        let output = finished.stdout + &finished.stderr;
+            run_once(&self.enclosure.program(argv, working, &call.facts.limits), b"", working, call).await?;
         let Exit::Code(exit_code) = finished.exit else {
             let mut error = call.facts.limits.result_too_large();
-            error.message +=
-                &format!(" The command was stopped. Its output began:\n{}", text::excerpt(&output, 2_000));
+            error.message += &format!(
+                " The command was stopped. Its output began:\n{}",
+                text::excerpt(&finished.stdout, 2_000)
+            );
             return Err(error);
         };
-        // The end of a long output, and the exit code after it, must survive truncation.
-        let room = call.max_chars.saturating_sub(tail(&output).chars().count() + 100);
-        let shown = match output.chars().count() {
-            length if length > call.max_chars.saturating_sub(30) && room > 0 => {
-                format!(
-                    "{}\n[Output truncated: it had {length} characters.]\n{}",
-                    text::excerpt(&output, room),
-                    tail(&output)
-                )
+        Ok((finished.stdout, finished.stderr, exit_code))
+    }
+
+    async fn run_one(&self, command: &str, working: &WorkingFolder, call: &Invocation<'_>) -> Outcome {
+        // One pipe for both streams keeps their lines in order.
+        let (stdout, stderr, exit_code) =
+            self.finish(&format!("exec 2>&1; {command}"), working, call).await?;
+        let output = stdout + &stderr;
+        let content = match call.overflows && output.chars().count() + 30 > call.max_chars {
+            // The model reads only the start of what is saved.
+            true => format!("[exit code {exit_code}]\n{output}"),
+            false => {
+                format!("{}\n[exit code {exit_code}]", shortened(&output, call.max_chars.saturating_sub(30)))
             }
-            _ => output.trim_end().to_owned(),
         };
-        let content = format!("{shown}\n[exit code {exit_code}]").trim_start_matches('\n').to_owned();
-        let files = working.leave().await?;
-        Ok(Output {
-            files,
-            ..Output::of(json!({"output": output, "exit_code": exit_code})).with_text(content)
-        })
+        Ok(Output::of(json!({"output": output, "exit_code": exit_code}))
+            .with_text(content.trim_start_matches('\n')))
+    }
+
+    /// Gives what a `shell_call_output` holds.
+    async fn run_each(&self, args: Args, working: &WorkingFolder, call: &Invocation<'_>) -> Outcome {
+        // `command` is what policies and approvers saw, and may have changed.
+        let commands = args
+            .commands
+            .filter(|commands| commands.join("\n") == args.command)
+            .unwrap_or(vec![args.command]);
+        // Escapes may double the text, and the list must come through whole.
+        let room = (call.max_chars / commands.len() / 4)
+            .saturating_sub(40)
+            .min(args.max_output_length.unwrap_or(usize::MAX));
+        let fit = |text: String| if text.chars().count() > room { shortened(&text, room) } else { text };
+        let mut outputs = Vec::new();
+        for command in &commands {
+            let asked = args
+                .timeout_ms
+                .filter(|millis| *millis > 0)
+                .map(|millis| Instant::now() + Duration::from_millis(millis.into()));
+            let call = Invocation {
+                deadline: asked.map_or(call.deadline, |asked| asked.min(call.deadline)),
+                ..*call
+            };
+            match self.finish(command, working, &call).await {
+                Ok((stdout, stderr, exit_code)) => outputs.push(
+                    json!({"stdout": fit(stdout), "stderr": fit(stderr), "outcome": {"type": "exit", "exit_code": exit_code}}),
+                ),
+                Err(error) if error.code == ErrorCode::Timeout => {
+                    outputs.push(json!({"stdout": "", "stderr": fit(error.message), "outcome": {"type": "timeout"}}));
+                    break;
+                }
+                Err(error) => return Err(if outputs.is_empty() { error } else { error.not_applied_if(false) }),
+            }
+        }
+        Ok(Output::of(Value::from(outputs)))
     }
 }

@@ -98,7 +98,7 @@ impl Body for Query {
         let Some((path, files)) = save_as.filter(|path| !path.is_empty()).zip(self.export_to.as_ref()) else {
             let mut table = Table::new(self.source.max_rows, max_bytes, None);
             self.source.query(&query, &call.scope(), &mut table).await?;
-            return Ok(present(table, None, call.max_chars));
+            return Ok(present(table, None, call.room()));
         };
 
         let (location, path) = (files.locate_for(call.facts)?, FilePath::parse(&path)?);
@@ -123,7 +123,7 @@ fn present(table: Table, saved: Option<(FileRef, u64)>, max_chars: usize) -> Out
     let describe = |rows: &[Vec<Value>]| {
         let mut result = json!({"columns": table.columns, "rows": rows, "truncated": table.truncated || rows.len() < table.rows.len()});
         if let Some((file, rows)) = &saved {
-            (result["saved_as"], result["rows_saved"]) = (file.path.as_str().into(), (*rows).into());
+            (result["saved_as"], result["rows_saved"]) = (format!(".{}", file.path).into(), (*rows).into());
         }
         result
     };

@@ -50,3 +50,15 @@ def project(folder: Path):
         (folder / "node_modules" / name).symlink_to(CLIENT / "node_modules" / name)
     (folder / "package.json").write_text('{"type": "module"}')
     return folder
+
+
+def file_of(package, path):
+    """One file of a package that is too large to install, fetched once."""
+    folder = ROOT / "target/npm" / package.replace("/", "-")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "package.json").touch()
+    with _alone_in(folder):
+        if not (folder / "package" / path).exists():
+            archive = run("npm", "pack", "--silent", "--prefer-offline", package, cwd=folder.parent).strip()
+            run("tar", "xzf", folder.parent / archive, f"package/{path}", cwd=folder)
+    return folder / "package" / path

@@ -1,16 +1,16 @@
 """Each folder of examples/ does what its README says."""
 
 import contextlib
+import functools
 import json
+import os
 import sqlite3
-from xml.etree import ElementTree
+import sys
 
 import pytest
 
 from harness import call, cli
 from harness.console import copy_of, follow, shell
-
-SVG = "{http://www.w3.org/2000/svg}"
 
 
 def refunds(folder):
@@ -57,7 +57,8 @@ def test_a_refund_is_only_for_ones_own_delivered_order_and_up_to_its_total(serve
 
 
 def test_the_analyst_draws_the_growth_that_the_database_holds(serve, tmp_path):
-    _, compared = follow(copy_of("examples/analyst", tmp_path) / "README.md", tmp_path, serve)
+    with_matplotlib = functools.partial(serve, env={"PATH": os.path.dirname(sys.executable)})
+    server, compared = follow(copy_of("examples/analyst", tmp_path) / "README.md", tmp_path, with_matplotlib)
     assert compared == 1
     with contextlib.closing(sqlite3.connect(tmp_path / "data/sales.db")) as sales:
         growth = sales.execute("""
@@ -65,23 +66,10 @@ def test_the_analyst_draws_the_growth_that_the_database_holds(serve, tmp_path):
                    round(100.0 * sum(revenue * (day >= '2025-10')) / sum(revenue * (day < '2025-04')) - 100)
             from sales group by region order by 2 desc
         """).fetchall()
-    _title, *labels = (
-        text.text for text in ElementTree.parse(tmp_path / "data/growth.svg").iter(f"{SVG}text")
-    )
-    assert labels == [text for region, percent in growth for text in (region, f"{percent:.0f}")]
-
-
-def test_the_analysts_tools_tell_the_model_what_to_change(serve, tmp_path):
-    server = serve(folder=copy_of("examples/analyst", tmp_path))
-    answer = server.execute(
-        call("sql_query", query="select region, units from sales limit 3", save_as="few.csv"),
-        call("bar_chart", csv="few.csv", label="region", value="revenue", title="Revenue"),
-        call("run_python", code="rows = []\nrows[0]"),
-        thread="mistakes",
-    )
-    _, chart, python = (message["content"] for message in answer["messages"])
-    assert "no column revenue. It has: region, units." in chart
-    assert "line 2" in python and "IndexError" in python
+    (thread,) = server.http.get("/v1/threads").json()["threads"]
+    ranked = server.execute(call("run_python", code="ranked"), thread=thread["id"])
+    assert ranked["messages"][0]["content"] == repr([(region, int(percent)) for region, percent in growth])
+    assert (tmp_path / "data/growth.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_plain_calls_work_against_the_starter(serve, tmp_path):

@@ -32,6 +32,7 @@ OPEN_TO_ALL = {"GET /healthz", "GET /readyz"}
 RULES = {
     "POST /v1/execute": Rule("execute", 200, BATCH),
     "GET /v1/tools": Rule("execute approve admin", 200),
+    "POST /v1/tool-search": Rule("execute approve admin", 200, {"json": {"query": "own"}}),
     "GET /v1/tools/{name}": Rule("execute approve admin", 404),
     "POST /v1/tools/{name}": Rule("execute", 404, {"json": {}}),
     "PUT /v1/tools/{name}": Rule("admin", 201, {"json": {"description": "Mine.", "content": "mine"}}),
@@ -77,7 +78,7 @@ RULES = {
     "GET /metrics": Rule("admin", 200),
 }
 # A tenant's own tools are for all of its users.
-SHARED_BY_USERS = {"GET /v1/tools", "GET /v1/tools/{name}", "POST /v1/tools/{name}"}
+SHARED_BY_USERS = {"POST /v1/tool-search", "GET /v1/tools", "GET /v1/tools/{name}", "POST /v1/tools/{name}"}
 
 
 class World:

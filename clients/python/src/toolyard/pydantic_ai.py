@@ -108,7 +108,8 @@ class ToolyardToolset(AbstractToolset[Any]):
         return self._id
 
     async def get_tools(self, ctx: Run) -> dict[str, ToolsetTool[Any]]:
-        tools = {tool["name"]: tool for tool in await self._bridge.ado(self._bridge.list_tools)}
+        listed = await self._bridge.ado(self._bridge.list_tools(resolve(self._context, ctx)))
+        tools = {tool["name"]: tool for tool in listed}
         return {
             name: _Tool(
                 toolset=self,

@@ -96,9 +96,10 @@ class Thread(Runner[Driver]):
         context: Mapping[str, Any] | None = None,
         toolset: str | None = None,
         strict: bool = False,
+        max_chars: int | None = None,
     ) -> Plan[Prompt]:
         """The speaking agent's prompt, tools and conversation, as keyword arguments for a provider's SDK."""
-        body = given(format=format, context=context, toolset=toolset, strict=strict)
+        body = given(format=format, context=context, toolset=toolset, strict=strict, max_chars=max_chars)
         return self._json(Request("POST", f"{self._path}/prompt", json=body))
 
     @operation
@@ -125,6 +126,7 @@ class Thread(Runner[Driver]):
         toolset: str | None = None,
         strict: bool = False,
         max_steps: int = 100,
+        max_chars: int | None = None,
         **answering: Unpack[Answering],
     ) -> Plan[Batch]:
         """Takes turns between `model` and the tools, until the model has answered or a call waits.
@@ -133,7 +135,9 @@ class Thread(Runner[Driver]):
         model, all of which run at once. The result is the last batch, or the one that waits, which may be a
         subagent's. After ending its waits, run again.
         """
-        loop = Loop(model, given(format=format, context=context, toolset=toolset), strict, max_steps)
+        loop = Loop(
+            model, given(format=format, context=context, toolset=toolset), strict, max_steps, max_chars
+        )
         attendant = Attendant.of(
             self, {**checked(answering, Answering), "context": context}, run_subagent=loop.run_subagent
         )
@@ -169,6 +173,7 @@ class Loop:
     asked: Mapping[str, Any]
     strict: bool = False
     max_steps: int = 100
+    max_chars: int | None = None
 
     def run(self, thread: Thread[Any], attendant: Attendant) -> Plan[Batch]:
         state = (yield from thread._json_if_found(Request("GET", thread._path))) or {}
@@ -179,7 +184,7 @@ class Loop:
             if batch and batch.get("next") != "model":
                 return cast(Batch, batch)
         for _ in range(self.max_steps):
-            asked = {**self.asked, "strict": self.strict}
+            asked = {**self.asked, **given(strict=self.strict, max_chars=self.max_chars)}
             prompt = yield from thread._json(Request("POST", f"{thread._path}/prompt", json=asked))
             if (response := (yield Invoke(functools.partial(self.model, prompt["request"])))) is None:
                 raise TypeError("The model's function returned None. It must return the response.")

@@ -1,29 +1,68 @@
 """Tool definitions, and single calls."""
 
+import json
 from collections.abc import Mapping
 from typing import Any, Literal, cast
 from uuid import UUID
 
 from ._http import Request, Resource, path
-from ._json import encode, given
+from ._json import encode, given, id_text
 from ._plan import Driver, Feed, Plan, feed, operation
 from ._running import key_header
 from .errors import ApprovalRequired
 from .types import CallAnswer, Format, Id, Tool
 
 
+def context_header(context: Mapping[str, Any] | None) -> dict[str, str]:
+    """A header is ASCII, so the JSON escapes all else."""
+    return {"Toolyard-Context": json.dumps(json.loads(encode(context)))} if context else {}
+
+
 class Tools(Resource[Driver]):
     @feed
-    def list(self, *, toolset: str | None = None, tag: str | None = None) -> Feed[Tool]:
-        return self._pages(Request("GET", path("tools"), {"toolset": toolset, "tag": tag}), "tools")
+    def list(
+        self,
+        *,
+        toolset: str | None = None,
+        tag: str | None = None,
+        context: Mapping[str, Any] | None = None,
+        thread: Id | None = None,
+    ) -> Feed[Tool]:
+        """`context` and `thread` are what computed definitions see."""
+        query = {"toolset": toolset, "tag": tag, "thread": thread}
+        return self._pages(Request("GET", path("tools"), query, headers=context_header(context)), "tools")
+
+    @operation
+    def search(
+        self,
+        query: str,
+        *,
+        limit: int = 5,
+        format: Format | Literal["typescript"] | None = None,
+        toolset: str | None = None,
+        strict: bool = False,
+        context: Mapping[str, Any] | None = None,
+        thread: Id | None = None,
+    ) -> Plan[Any]:
+        """The best matches first: as `list` gives them, or with a `format` as `export` does."""
+        body = given(query=query, limit=limit, format=format, toolset=toolset, strict=strict, context=context)
+        body |= given(thread=None if thread is None else id_text(thread))
+        return (yield from self._json(Request("POST", path("tool-search"), json=body)))["tools"]
 
     @operation
     def export(
-        self, format: Format, *, toolset: str | None = None, tag: str | None = None, strict: bool = False
+        self,
+        format: Format | Literal["typescript"],
+        *,
+        toolset: str | None = None,
+        tag: str | None = None,
+        strict: bool = False,
+        context: Mapping[str, Any] | None = None,
+        thread: Id | None = None,
     ) -> Plan[Any]:
         """The value that this provider's SDK takes as its tools."""
-        query = {"format": format, "toolset": toolset, "tag": tag, "strict": strict}
-        page = yield from self._json(Request("GET", path("tools"), query))
+        query = {"format": format, "toolset": toolset, "tag": tag, "strict": strict, "thread": thread}
+        page = yield from self._json(Request("GET", path("tools"), query, headers=context_header(context)))
         if "next_cursor" in page:
             raise ValueError("There are more tools than a model's request holds. Give a toolset or a tag.")
         return page["tools"]
@@ -43,11 +82,7 @@ class Tools(Resource[Driver]):
         idempotency_key: str | UUID | Literal[False] | None = None,
     ) -> Plan[CallAnswer]:
         key = key_header(idempotency_key)
-        extra = {
-            "Toolyard-Context": encode(context).decode() if context else None,
-            "Toolyard-Thread": thread_id,
-        }
-        headers = key | given(**extra)
+        headers = key | context_header(context) | given(**{"Toolyard-Thread": thread_id})
         request = Request("POST", path("tools", name), json=args or {}, headers=headers, repeatable=bool(key))
         answer = yield from self._json(request)
         if "content" not in answer:

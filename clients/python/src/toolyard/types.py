@@ -49,6 +49,13 @@ class FileRef(TypedDict):
     size: int
 
 
+class NestedCall(TypedDict):
+    name: str
+    status: Literal["success", "error"]
+    duration_ms: float
+    code: NotRequired[str]
+
+
 class CallResult(TypedDict):
     tool_call_id: str
     name: str
@@ -60,6 +67,8 @@ class CallResult(TypedDict):
     goto: NotRequired[list[str]]
     files: NotRequired[list[FileRef]]
     repairs: NotRequired[list[str]]
+    via: NotRequired[str]
+    nested: NotRequired[list[NestedCall]]
     error: NotRequired[CallError]
     job: NotRequired[str]
     progress: NotRequired[Any]
@@ -169,6 +178,7 @@ class Tool(TypedDict):
     approval: bool
     return_direct: bool
     tags: list[str]
+    deferred: NotRequired[bool]
     metadata: NotRequired[dict[str, Any]]
 
 

@@ -158,6 +158,8 @@ export async function tools(yard: Toolyard, options: AdapterOptions = {}): Promi
   });
 
   const adapted: [string, ToolSet[string]][] = [];
-  for await (const tool of yard.tools.list({ toolset })) adapted.push([tool.name, adapt(tool)]);
+  for await (const tool of yard.tools.list({ toolset, context: options.context })) {
+    if (!tool.deferred) adapted.push([tool.name, adapt(tool)]);
+  }
   return Object.fromEntries(adapted);
 }

@@ -50,11 +50,14 @@ export async function digest(...parts: unknown[]): Promise<string> {
 }
 
 /** Ids may repeat, so a call in a batch that this one did not send must have the arguments that were approved. */
-function isIn({ pending = [] }: Batch, { id, args }: Call): boolean {
-  const given = Object.entries(args ?? {});
-  const isSame = (shown: Record<string, unknown>) =>
-    given.every(([key, value]) => JSON.stringify(shown[key]) === JSON.stringify(value));
-  return pending.some((each) => each.tool_call_id === id && isSame(each.args));
+function isIn({ pending = [], calls }: Batch, { id, args }: Call): boolean {
+  const given = (args ?? {}) as { name?: unknown; args?: object };
+  return pending.some((shown) => {
+    // Through `call_tool`, what was shown is the call that it stands for.
+    const own = calls[shown.index]?.via ? given.name === shown.name && (given.args ?? {}) : given;
+    const isSame = ([key, value]: [string, unknown]) => JSON.stringify(shown.args[key]) === JSON.stringify(value);
+    return shown.tool_call_id === id && own && Object.entries(own).every(isSame);
+  });
 }
 
 /** Those of the model's calls themselves, which the framework asks about before it runs them. */
@@ -62,7 +65,9 @@ const ownApprovals = ({ pending = [], calls }: Batch) => pending.filter(({ index
 
 /** Whether an earlier attempt at this same turn sent it. */
 function isOfTurn(batch: Batch, calls: Call[]): boolean {
-  return batch.calls.some((sent) => calls.some(({ id, name }) => sent.tool_call_id === id && sent.name === name));
+  return batch.calls.some((sent) =>
+    calls.some(({ id, name }) => sent.tool_call_id === id && (sent.via ?? sent.name) === name),
+  );
 }
 
 /** What this process knows of one thread. It reads the transcript only when that is not enough. */
@@ -145,7 +150,8 @@ export class ThreadRecord {
   async #settle(batch: Batch, { attendant }: Turn, calls: Call[]): Promise<Batch> {
     while (batch.status === "waiting" || batch.status === "running") {
       // The framework has already asked the person about these.
-      const decisions = ownApprovals(batch).map(({ id, tool_call_id, name }): Decision => {
+      const decisions = ownApprovals(batch).map(({ id, index, tool_call_id, name: own }): Decision => {
+        const name = batch.calls[index]?.via ?? own;
         const isApproved = calls.some((call) => call.isApproved && call.id === tool_call_id && call.name === name);
         return isApproved ? { id, type: "approve" } : { id, type: "reject", message: UNASKED };
       });

@@ -30,6 +30,7 @@ impl<'a> Reduction<'a> {
     /// A call's update and `goto` are applied whole, or else the call fails.
     pub fn take(&mut self, finished: &mut Finished) {
         let Ok(output) = &finished.outcome else { return };
+        self.edit.head.note_found(&output.found);
         if let Err(mut error) = self.apply(output) {
             error.message += &format!(" The tool's own result was: {}", finished.content.text());
             (finished.content, finished.outcome) = (Content::Text(error.text()), Err(error));

@@ -18,7 +18,7 @@ use crate::engine::progress::Progress;
 use crate::engine::request::Origin;
 use crate::engine::service::Engine;
 use crate::item_store::ItemStore;
-use crate::model::{CallError, ErrorCode, Facts, JobRequest, MessagesRequest, Outcome, Secrets};
+use crate::model::{CallError, ErrorCode, Facts, Key, MessagesRequest, Outcome, Output, Secrets, Service};
 use crate::policy::{
     Audience, Awaited, BatchContext, Caps, Counting, Interruption, Journal, OnError, Task, Tool,
 };
@@ -169,6 +169,10 @@ impl BatchContext for Context<'_> {
         self.batch.catalog.get(name)
     }
 
+    fn tool_for_code(&self, among: &[String], name: &str) -> Result<&Tool, CallError> {
+        self.batch.catalog.resolve_for_code(among, name)
+    }
+
     fn offered(&self) -> Value {
         self.batch.catalog.offered().map(|tool| json::to_value(&tool.spec)).collect()
     }
@@ -235,8 +239,24 @@ impl BatchContext for Context<'_> {
         !plan.is_job() && (plan.audience == Audience::Anyone || plan.is_lone_call)
     }
 
-    async fn jobs(&self, request: JobRequest) -> Outcome {
-        jobs::serve(self.storage, &self.batch.plan, request).await
+    async fn serve(&self, request: Service) -> Outcome {
+        let Batch { plan, catalog, .. } = self.batch;
+        match request {
+            Service::Jobs(request) => jobs::serve(self.storage, plan, request).await,
+            Service::Search { among, query, limit } => {
+                let among = catalog.clone().narrowed_to(Some(&among));
+                let found = among
+                    .search(&query, limit)
+                    .await
+                    .into_iter()
+                    .map(|tool| json::to_value(&catalog.describe(tool)));
+                Ok(Output::of(found.collect::<Value>()))
+            }
+            Service::CountUse { tool } => {
+                let thread = plan.caller.space.thread_key(plan.thread_id.as_deref().unwrap_or_default());
+                Ok(Output::of(self.storage.count_on(&thread, &Key::of(["uses", &tool])).await?))
+            }
+        }
     }
 
     fn public_url(&self) -> Option<&str> {

@@ -7,7 +7,7 @@ use super::{Room, unreadable};
 use crate::config_text::Size;
 use crate::model::Output;
 use crate::source::files::{FileError, FilePath, Folder};
-use crate::text::Charset;
+use crate::text::{self, Charset};
 
 /// An edit holds the file in memory.
 const LARGEST_EDIT: Size = Size::mebibytes(64);
@@ -25,6 +25,11 @@ pub struct EditFile {
     old_string: String,
     new_string: String,
     replace_all: bool,
+    /// With no `old_string`, `new_string` goes after this line.
+    insert_line: Option<usize>,
+    /// With no `old_string`, `new_string` is the hunks of a patch.
+    #[serde(default)]
+    is_patch: bool,
 }
 
 #[derive(Deserialize)]
@@ -37,7 +42,7 @@ pub fn write_file(folder: &Folder, args: WriteFile, _: Room) -> Result<Output, F
     let bytes = in_the_manner_of(folder, &path, &args.content).unwrap_or_else(|| args.content.into_bytes());
     let file = folder.write(&path, &bytes)?;
     Ok(Output {
-        result: format!("Wrote {} bytes to {}.", file.size, file.path).into(),
+        result: format!("Wrote {} bytes to {path}.", file.size).into(),
         files: vec![file],
         ..Output::default()
     })
@@ -62,36 +67,65 @@ pub fn delete_file(folder: &Folder, args: DeleteFile, _: Room) -> Result<Output,
 pub fn edit_file(folder: &Folder, args: EditFile, _: Room) -> Result<Output, FileError> {
     let path = FilePath::parse(&args.file_path)?;
     let invalid = |reason: String| FileError::Invalid(format!("`{path}` was not changed: {reason}."));
-    let too_large = || invalid(format!("a file of more than {LARGEST_EDIT} cannot be edited"));
+
     let (file, size) = folder.read(&path)?;
     if size > LARGEST_EDIT.0 {
-        return Err(too_large());
+        return Err(invalid(too_large()));
     }
     let mut bytes = Vec::new();
     file.take(LARGEST_EDIT.0).read_to_end(&mut bytes).map_err(unreadable)?;
     let decoded = Charset::of_text(&bytes, true).and_then(|charset| Some((charset, charset.decode(&bytes)?)));
     let (charset, text) = decoded.ok_or_else(|| invalid("it is not text".to_owned()))?;
 
-    let (search, new) = (Search::new(&text, &args.old_string), args.new_string);
-    let count = search.count();
-    match count {
-        0 => {
-            return Err(invalid(
-                "`old_string` was not found. Read the file, and copy the text exactly".to_owned(),
-            ));
+    let (edited, result) = match (args.old_string.is_empty(), args.insert_line) {
+        (false, _) => replaced(&text, &args),
+        (true, Some(line)) => {
+            let new = line_ends::converted(&args.new_string, line_ends::first(&text));
+            text::with_lines_inserted(&text, line, &new, line_ends::first(&text))
+                .map(|edited| (edited, format!("Inserted the text after line {line}")))
         }
-        2.. if !args.replace_all => {
-            return Err(invalid(format!(
-                "`old_string` occurs {count} times. Include more of the text around it, or set replace_all"
-            )));
+        (true, None) if args.is_patch => {
+            patched(text.to_string(), &args.new_string).map(|edited| (edited, "Applied the patch".to_owned()))
         }
-        _ if count.saturating_mul(new.len()) > 2 * LARGEST_EDIT.bytes() => return Err(too_large()),
-        _ => {}
+        (true, None) => Err("`old_string` is empty".to_owned()),
     }
-    let edited = charset.encode(&search.replace_with(&new));
-    let edited = edited.ok_or_else(|| {
+    .map_err(invalid)?;
+    let edited = charset.encode(&edited).ok_or_else(|| {
         invalid(format!("`new_string` has a character that its encoding, {}, lacks", charset.encoding.name()))
     })?;
-    let result = format!("Replaced {count} occurrence{} in {path}.", if count == 1 { "" } else { "s" });
-    Ok(Output { files: vec![folder.write(&path, &edited)?], ..Output::of(result) })
+    Ok(Output { files: vec![folder.write(&path, &edited)?], ..Output::of(format!("{result} in {path}.")) })
+}
+
+/// The new text, and what was done.
+fn replaced(text: &str, args: &EditFile) -> Result<(String, String), String> {
+    let search = Search::new(text, &args.old_string);
+    match search.count() {
+        0 => Err("`old_string` was not found. Read the file, and copy the text exactly".to_owned()),
+        count @ 2.. if !args.replace_all => Err(format!(
+            "`old_string` occurs {count} times. Include more of the text around it, or set replace_all"
+        )),
+        count if count.saturating_mul(args.new_string.len()) > 2 * LARGEST_EDIT.bytes() => Err(too_large()),
+        count => {
+            let done = format!("Replaced {count} occurrence{}", if count == 1 { "" } else { "s" });
+            Ok((search.replace_with(&args.new_string), done))
+        }
+    }
+}
+
+fn patched(text: String, hunks: &str) -> Result<String, String> {
+    const NAME: &str = "the file";
+    let patch = format!(
+        "*** Begin Patch\n*** Update File: {NAME}\n{}\n*** End Patch",
+        hunks.trim_end_matches(['\r', '\n'])
+    );
+    let mut files =
+        zenpatch::apply(&patch, &[(NAME.to_owned(), text)].into()).map_err(|error| error.to_string())?;
+    files
+        .remove(NAME)
+        .filter(|_| files.is_empty())
+        .ok_or_else(|| "a patch can change one file, and cannot move it".to_owned())
+}
+
+fn too_large() -> String {
+    format!("a file of more than {LARGEST_EDIT} cannot be edited")
 }

@@ -16,7 +16,7 @@ use serde_json::json;
 
 use super::Ready;
 use crate::config_text::{Place, Problem};
-use crate::model::{CallError, Effect, Outcome, Output};
+use crate::model::{CallError, Effect, Native, Outcome, Output};
 use crate::source::files::{FileError, FileSource, Folder};
 use crate::tool::{Body, Built, Invocation, Resources};
 
@@ -24,6 +24,9 @@ use crate::tool::{Body, Built, Invocation, Resources};
 #[serde(deny_unknown_fields)]
 pub struct FilesToolkit {
     source: String,
+    /// Exports the provider's own editor or patch tool, in the formats that have one.
+    #[serde(default)]
+    native: bool,
 }
 
 /// How much an answer may hold.
@@ -80,16 +83,18 @@ impl FilesToolkit {
     pub fn build(&self, resources: &Resources, at: &Place) -> Result<Vec<Ready>, Problem> {
         let source = &resources.sources.files(&self.source, &at.child("source"))?;
         let text = |description| json!({"type": "string", "description": description});
-        let file = text("The file's path. `/` is the root.");
-        let folder = json!({"type": "string", "default": "/", "description": "A folder. `/` is the root."});
+        let file = text("The file's path from the working folder, such as `./notes.md`.");
+        let folder =
+            json!({"type": "string", "default": ".", "description": "A folder. `.` is the working folder."});
         let count = |minimum, default, description| json!({"type": "integer", "minimum": minimum, "default": default, "description": description});
+        let native = |native| self.native.then_some(native);
         Ok(vec![
             Ready::own(
                 "ls",
                 "List the files and folders in a folder, with their sizes.",
                 json!({"path": folder}),
                 built(source, search::ls, "path", Effect::Read),
-            ),
+            ).behind(native(Native::List), json!({})),
             Ready::own(
                 "read_file",
                 "Read a text file as numbered lines, a page at a time, or look at an image.",
@@ -100,30 +105,30 @@ impl FilesToolkit {
                     "column": count(0, 0, "How many characters of the first line to skip, to go on with a very long one."),
                 }),
                 built(source, read::read_file, "file_path", Effect::Read),
-            ),
+            ).behind(native(Native::Read), json!({"or_list": {"type": "boolean"}})),
             Ready::own(
                 "write_file",
                 "Create a file, or replace all that it holds. Missing folders are made.",
                 json!({"file_path": file, "content": text("The whole text of the file.")}),
                 built(source, change::write_file, "file_path", Effect::Idempotent),
-            ),
+            ).behind(native(Native::Write), json!({})),
             Ready::own(
                 "edit_file",
                 "Replace exact text in a file. It must occur once, unless replace_all is true.",
                 json!({
                     "file_path": file,
-                    "old_string": {"type": "string", "minLength": 1, "description": "The text to find, without line numbers."},
+                    "old_string": {"type": "string", "minLength": usize::from(!self.native), "description": "The text to find, without line numbers."},
                     "new_string": text("The text to put in its place."),
                     "replace_all": {"type": "boolean", "default": false, "description": "Replace every occurrence."},
                 }),
                 built(source, change::edit_file, "file_path", Effect::Write),
-            ),
+            ).behind(native(Native::Edit), json!({"insert_line": {"type": "integer", "minimum": 0}, "is_patch": {"type": "boolean"}})),
             Ready::own(
                 "delete_file",
                 "Delete a file, or a folder that is empty.",
                 json!({"file_path": file}),
                 built(source, change::delete_file, "file_path", Effect::Idempotent),
-            ),
+            ).behind(native(Native::Delete), json!({})),
             Ready::own(
                 "glob",
                 "Find files by a pattern: `*.md` in one folder, `**/*.md` in all below it.",
@@ -135,7 +140,7 @@ impl FilesToolkit {
                 "Search the text of files. Each match comes as path:line: text.",
                 json!({
                     "pattern": text("Plain text or a regular expression. Start with (?i) to ignore case."),
-                    "path": {"type": "string", "default": "/", "description": "A file, or a folder to search through."},
+                    "path": {"type": "string", "default": ".", "description": "A file, or a folder to search through."},
                     "glob": {"type": "string", "required": false, "description": "Only files that match this, such as `*.py`."},
                 }),
                 built(source, search::grep, "path", Effect::Read),

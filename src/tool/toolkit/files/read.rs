@@ -3,6 +3,7 @@ use std::io::{Read, Seek};
 
 use serde::Deserialize;
 
+use super::search::{Ls, ls};
 use super::{Room, unreadable};
 use crate::model::{Block, Output};
 use crate::source::files::{FileError, FilePath, Folder, Lines};
@@ -13,10 +14,16 @@ pub struct ReadFile {
     offset: usize,
     limit: usize,
     column: usize,
+    /// An editor's `view` takes a folder too.
+    #[serde(default)]
+    or_list: bool,
 }
 
 pub fn read_file(folder: &Folder, args: ReadFile, room: Room) -> Result<Output, FileError> {
     let path = FilePath::parse(&args.file_path)?;
+    if args.or_list && folder.is_folder(&path).unwrap_or(false) {
+        return ls(folder, Ls { path: args.file_path }, room);
+    }
     let (mut file, size) = match folder.read(&path) {
         // A model may be unable to type the real name, and reading harms nothing.
         Err(FileError::LookAlike { real, .. }) if real.len() == 1 => folder.read(&real[0]),

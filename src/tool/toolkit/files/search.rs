@@ -16,7 +16,7 @@ const OVERLAP_BYTES: usize = 4096;
 
 #[derive(Deserialize)]
 pub struct Ls {
-    path: String,
+    pub path: String,
 }
 
 #[derive(Deserialize)]

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use tokio::process::Command;
 
 use crate::config_text::{Place, Problem};
@@ -33,15 +34,17 @@ pub struct Layout {
 }
 
 impl Language {
-    fn default_interpreter(self) -> PathBuf {
+    pub fn interpreter(self, named: Option<&str>, at: &Place) -> PathBuf {
         // A server that pip installed uses the packages beside it, whether or not that environment is active.
         let in_own_environment = || {
             let programs = std::env::current_exe().ok()?.parent()?.to_owned();
             programs.parent()?.join("pyvenv.cfg").is_file().then(|| programs.join("python3"))
         };
-        match self {
-            Self::Python => in_own_environment().unwrap_or_else(|| "python3".into()),
-            Self::Node => "node".into(),
+        match (named, self) {
+            (Some(path), _) if path.contains('/') => at.resolve(path),
+            (Some(name), _) => name.into(),
+            (None, Self::Python) => in_own_environment().unwrap_or_else(|| "python3".into()),
+            (None, Self::Node) => "node".into(),
         }
     }
 
@@ -73,8 +76,7 @@ impl Language {
         }
     }
 
-    /// This runs outside the sandbox, with the server's variables, which a version manager's shim needs. It runs none
-    /// of the module.
+    /// It runs none of the module.
     pub async fn find(
         self,
         interpreter: Option<&str>,
@@ -82,26 +84,33 @@ impl Language {
         env: &IndexMap<String, String>,
         at: &Place,
     ) -> Result<Layout, Problem> {
-        let interpreter = match interpreter {
-            Some(path) if path.contains('/') => at.resolve(path),
-            Some(name) => name.into(),
-            None => self.default_interpreter(),
-        };
+        let interpreter = self.interpreter(interpreter, at);
         let (folder, file) = (at.resolve("."), at.resolve(module));
         let mut command = Command::new(&interpreter);
         command
             .args(self.locate())
             .arg(module)
             .arg(&folder)
-            .current_dir(file.parent().filter(|_| file.is_file()).unwrap_or(&folder))
-            .stdin(Stdio::null())
-            .kill_on_drop(true);
-        // The sandbox will not have these, so they must not be what finds the package.
-        for name in ["PYTHONPATH", "PYTHONHOME", "NODE_PATH", "NODE_OPTIONS"] {
-            command.env_remove(name);
-        }
-        let (at, shown) = (at.child("interpreter"), interpreter.display());
-        let output = tokio::time::timeout(PATIENCE, command.envs(env).output())
+            .current_dir(file.parent().filter(|_| file.is_file()).unwrap_or(&folder));
+        ask(command, env, |stderr| self.explain(&interpreter, stderr), at).await
+    }
+}
+
+/// Reads the last line that an interpreter prints. It runs outside the sandbox, with the server's variables, which a
+/// version manager's shim needs.
+pub async fn ask<T: DeserializeOwned>(
+    mut command: Command,
+    env: &IndexMap<String, String>,
+    explain: impl Fn(&str) -> String,
+    at: &Place,
+) -> Result<T, Problem> {
+    // The sandbox will not have these, so they must not be what finds a package.
+    for name in ["PYTHONPATH", "PYTHONHOME", "NODE_PATH", "NODE_OPTIONS"] {
+        command.env_remove(name);
+    }
+    let (at, shown) = (at.child("interpreter"), command.as_std().get_program().display().to_string());
+    let output =
+        tokio::time::timeout(PATIENCE, command.envs(env).stdin(Stdio::null()).kill_on_drop(true).output())
             .await
             .map_err(|_| {
                 at.problem(format!("`{shown}` did not answer within {} seconds", PATIENCE.as_secs()))
@@ -111,10 +120,7 @@ impl Language {
                     "cannot run `{shown}`: {error}. Give its path, or a name on the server's PATH"
                 ))
             })?;
-        let last_line =
-            output.stdout.trim_ascii_end().rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
-        serde_json::from_slice(last_line).map_err(|_| {
-            at.problem(self.explain(&interpreter, &String::from_utf8_lossy(&output.stderr)).trim_end())
-        })
-    }
+    let last_line = output.stdout.trim_ascii_end().rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
+    serde_json::from_slice(last_line)
+        .map_err(|_| at.problem(explain(&String::from_utf8_lossy(&output.stderr)).trim_end()))
 }

@@ -3,7 +3,7 @@
 
 mod conversation;
 mod frames;
-mod interpreter;
+pub mod interpreter;
 mod link;
 mod module;
 mod parent;

@@ -14,6 +14,7 @@ from .._plan import Plan, handled
 from .._recent import Recent
 from ..client import AsyncToolyard, Toolyard
 from ..threads import attendant_for, checked
+from ..tools import context_header
 from ..types import Tool, Waiting
 from .calls import Answer, Call, Turn
 from .gathering import Gathering
@@ -56,12 +57,17 @@ class Bridge:
             return await asyncio.to_thread(self.do, work)
         return await self._client._driver.run(work(self._client))
 
-    def list_tools(self, client: Client) -> Plan[list[Tool]]:
-        tools: list[Tool] = []
-        yield from handled(
-            client._pages(Request("GET", path("tools"), {"toolset": self._toolset}), "tools"), tools.append
-        )
-        return tools
+    def list_tools(self, context: object = None) -> Work[list[Tool]]:
+        """Computed definitions see `context` if it is known already, and is no function of a run."""
+        headers = context_header(context if isinstance(context, Mapping) else None)
+
+        def work(client: Client) -> Plan[list[Tool]]:
+            tools: list[Tool] = []
+            request = Request("GET", path("tools"), {"toolset": self._toolset}, headers=headers)
+            yield from handled(client._pages(request, "tools"), tools.append)
+            return [tool for tool in tools if not tool.get("deferred")]
+
+        return work
 
     def _key(self, thread: str) -> tuple[object, ...]:
         return (self._client._settings.url, *self._client._settings.headers.values(), thread)

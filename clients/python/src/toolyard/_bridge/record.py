@@ -30,27 +30,35 @@ def _own_approvals(batch: Batch) -> list[PendingCall]:
     return [each for each in batch.get("pending", []) if "args" in batch["calls"][each["index"]]]
 
 
-def _decision(pending: PendingCall, calls: Iterable[Call]) -> Decision:
+def _as_made(entry: Mapping[str, Any]) -> tuple[str, str]:
+    """Its id, and the name that the model called, which may be `call_tool`."""
+    return entry["tool_call_id"], entry.get("via", entry["name"])
+
+
+def _decision(batch: Batch, pending: PendingCall, calls: Iterable[Call]) -> Decision:
     """The framework has already asked the person."""
     for call in calls:
-        if call.is_approved and (call.id, call.name) == (pending["tool_call_id"], pending["name"]):
+        if call.is_approved and (call.id, call.name) == _as_made(batch["calls"][pending["index"]]):
             return {"index": pending["index"], "type": "approve"}
     return {"index": pending["index"], "type": "reject", "message": _UNASKED}
 
 
 def _is_in(batch: Batch, call: Call) -> bool:
     """Ids may repeat, so a call in an earlier batch must also have the arguments that were approved."""
-    shown = (each["args"] for each in batch.get("pending", []) if each["tool_call_id"] == call.id)
-    return isinstance(call.args, Mapping) and any(call.args_to_run.items() <= args.items() for args in shown)
+    for each in batch.get("pending", []):
+        if each["tool_call_id"] == call.id and isinstance(call.args, Mapping):
+            args: Any = call.args_to_run
+            if "via" in batch["calls"][each["index"]]:
+                args = args.get("args", {}) if args.get("name") == each["name"] else None
+            if isinstance(args, Mapping) and args.items() <= each["args"].items():
+                return True
+    return False
 
 
 def _is_of_turn(batch: Batch, calls: Sequence[Call]) -> bool:
     """Whether an earlier attempt at this same turn sent it."""
     ids, named = {id for call in calls for id in call.peers}, {(call.id, call.name) for call in calls}
-    return any(
-        (each["tool_call_id"], each["name"]) in named or each["tool_call_id"] in ids
-        for each in batch["calls"]
-    )
+    return any(_as_made(each) in named or each["tool_call_id"] in ids for each in batch["calls"])
 
 
 def _settle(batch: Batch, calls: Sequence[Call], attendant: Attendant) -> Plan[Batch]:
@@ -59,7 +67,7 @@ def _settle(batch: Batch, calls: Sequence[Call], attendant: Attendant) -> Plan[B
         if batch["status"] == "running":
             batch = yield from attendant.batches._wait(id)
         elif gated := _own_approvals(batch):
-            decisions = [_decision(pending, calls) for pending in gated]
+            decisions = [_decision(batch, pending, calls) for pending in gated]
             batch = yield from attendant.batches._decide(id, decisions, attendant.secrets or None)
         else:
             ended = yield from attendant.attend(

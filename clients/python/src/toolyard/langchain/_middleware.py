@@ -95,7 +95,7 @@ class ToolyardMiddleware(AgentMiddleware[_State, Any, Any]):
     ) -> None:
         self._bridge = Bridge(yard, toolset, secret_context, waiting, can_pause=True)
         self._thread, self._context = thread, context
-        self._offered = {tool["name"]: tool for tool in self._bridge.do(self._bridge.list_tools)}
+        self._offered = {tool["name"]: tool for tool in self._bridge.do(self._bridge.list_tools(context))}
         self.tools = [self._adapt(tool) for tool in self._offered.values()]
 
     def before_agent(self, state: _State, runtime: Runtime[Any]) -> dict[str, Any]:

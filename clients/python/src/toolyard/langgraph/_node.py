@@ -95,12 +95,15 @@ class ToolyardNode(Runnable[Any, Any]):
 
     def definitions(self, *, strict: bool = False) -> list[dict[str, Any]]:
         """The tools, for a chat model's `bind_tools`. For `create_agent`, see `toolyard.langchain`."""
-        return Definitions(self.client.tools.export("langchain", toolset=self._toolset, strict=strict))
+        return Definitions(self.client.tools.export("langchain", strict=strict, **self._selection()))
 
     async def adefinitions(self, *, strict: bool = False) -> list[dict[str, Any]]:
         return Definitions(
-            await self.async_client.tools.export("langchain", toolset=self._toolset, strict=strict)
+            await self.async_client.tools.export("langchain", strict=strict, **self._selection())
         )
+
+    def _selection(self) -> dict[str, Any]:
+        return {"toolset": self._toolset, "context": None if callable(self._context) else self._context}
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         return self.client._driver.run(self._run(self.client, input, ensure_config(config)))

@@ -1,3 +1,7 @@
+//! The `memory` toolkit: facts in the store, which outlast a thread.
+
+mod as_files;
+
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -5,9 +9,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use self::as_files::Shelf;
 use super::Ready;
 use crate::json;
-use crate::model::{CallError, Effect, ErrorCode, MAX_ID_BYTES, Outcome, Output, StoreRequest};
+use crate::model::{CallError, Effect, ErrorCode, MAX_ID_BYTES, Native, Outcome, Output, StoreRequest};
 use crate::template::Template;
 use crate::tool::{Body, Built, Invocation};
 
@@ -16,6 +21,9 @@ use crate::tool::{Body, Built, Invocation};
 pub struct MemoryToolkit {
     /// Where in the store the memories are, such as `[memories, "{{ context.user_id }}"]`.
     namespace: Option<Vec<Template>>,
+    /// Exports it as Claude's own memory tool, in which a key is a path below `/memories`.
+    #[serde(default)]
+    native: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -39,7 +47,7 @@ impl MemoryToolkit {
                 let writes = effect != Effect::Read;
                 // The store is ordered as a folder would be, with a file for each key.
                 let built = Built::new(Memory { namespace: Arc::clone(&namespace), action }, effect)
-                    .reaching("(store)", writes.then_some("key"), writes);
+                    .reaching("(store)", (writes && !self.native).then_some("key"), writes);
                 Ready { uses_store: true, ..Ready::own(name, description, params, built) }
             };
         let key = json!({"type": "string", "minLength": 1, "maxLength": MAX_ID_BYTES, "description": "A short name for the memory."});
@@ -49,6 +57,8 @@ impl MemoryToolkit {
             "query": {"type": "string", "required": false, "description": "What to look for. Without it, the newest memories come."},
             "limit": {"type": "integer", "minimum": 1, "maximum": 100, "default": 5, "description": "The most to return."},
         });
+        let native = |native| self.native.then_some(native);
+        let (string, count) = (json!({"type": "string"}), json!({"type": "integer", "minimum": 0}));
         let remembers = "Save a fact for later conversations. Using a key again replaces its text.";
         vec![
             tool(
@@ -56,7 +66,12 @@ impl MemoryToolkit {
                 remembers,
                 json!({"key": key, "text": text}),
                 Action::Remember,
-                Effect::Idempotent,
+                // An insertion is not the same when it is made twice.
+                if self.native { Effect::Write } else { Effect::Idempotent },
+            )
+            .behind(
+                native(Native::Remember),
+                json!({"in_place_of": string, "insert_line": count, "renamed_from": string}),
             ),
             tool(
                 "recall",
@@ -64,14 +79,16 @@ impl MemoryToolkit {
                 recall,
                 Action::Recall,
                 Effect::Read,
-            ),
+            )
+            .behind(native(Native::Recall), json!({"key": string, "offset": count, "lines": count})),
             tool(
                 "forget",
                 "Delete a saved fact by its key.",
                 json!({"key": key}),
                 Action::Forget,
                 Effect::Idempotent,
-            ),
+            )
+            .behind(native(Native::Forget), json!({"or_folder": {"type": "boolean"}})),
         ]
     }
 }
@@ -97,14 +114,23 @@ impl Body for Memory {
         let namespace = self.namespace(call).map_err(CallError::not_applied)?;
         let arg = |name| call.args.get(name).unwrap_or(&Value::Null);
         let key = json::as_text(arg("key"));
+        let shelf = Shelf { namespace: &namespace, host: call.host };
+        let number = |name| arg(name).as_u64().and_then(|number| usize::try_from(number).ok());
         match self.action {
+            Action::Remember if let Some(old) = arg("renamed_from").as_str() => shelf.rename(old, &key).await,
             Action::Remember => {
-                call.host
-                    .store(StoreRequest::Put(
-                        json!({"namespace": namespace, "key": key, "value": {"text": arg("text")}}),
-                    ))
-                    .await?;
+                let given = json::as_text(arg("text"));
+                let text = match (arg("in_place_of").as_str(), number("insert_line")) {
+                    (Some(old), _) => shelf.replaced(&key, old, &given).await?,
+                    (_, Some(line)) => shelf.inserted(&key, line, &given).await?,
+                    _ => given.into_owned(),
+                };
+                shelf.put(&key, json!({"text": text})).await?;
                 Ok(Output::of(format!("Remembered `{key}`.")))
+            }
+            Action::Forget if arg("or_folder") == true => shelf.delete(&key).await,
+            Action::Recall if arg("key").is_string() => {
+                shelf.view(&key, number("offset").unwrap_or(0), number("lines")).await
             }
             Action::Forget => match call
                 .host
