@@ -166,7 +166,9 @@ impl CallReport {
 
     /// The report, and what the model reads.
     pub(super) fn of(call: &Call, finished: Finished, channels: &Channels) -> (Self, Content) {
-        let Finished { outcome, content, repairs, started_ms, duration_ms, job, nested, .. } = finished;
+        let Finished {
+            outcome, content, repairs, started_ms, duration_ms, job, nested, updates_so_far, ..
+        } = finished;
         let report = Self {
             started_ms: Some(started_ms),
             duration_ms: Some(duration_ms),
@@ -175,10 +177,16 @@ impl CallReport {
             nested,
             ..Self::unfinished(call, CallStatus::Success)
         };
+        let combined = |updates| Some(channels.combine(updates)).filter(|update| !update.is_empty());
         let report = match outcome {
-            Err(error) => Self { status: CallStatus::Error, error: Some(error), ..report },
+            Err(error) => Self {
+                status: CallStatus::Error,
+                error: Some(error),
+                update: combined(&updates_so_far),
+                ..report
+            },
             Ok(output) => Self {
-                update: Some(channels.combine(&output.updates)).filter(|update| !update.is_empty()),
+                update: combined(&output.updates),
                 artifact: output.artifact,
                 goto: output.goto,
                 files: output.files,

@@ -87,9 +87,8 @@ async fn apply(
                 continue;
             }
             let reason = "The batch no longer waits for this. It was decided or answered before, expired, or was cancelled.";
-            return Ok(
-                answered.ignoring(replies.iter().map(|reply| reply.ignored(reason.to_owned())).collect())?
-            );
+            return Ok(answered
+                .ignoring(replies.iter().filter_map(|reply| reply.ignored(reason.to_owned())).collect())?);
         }
         // A cancel that was cut short by a crash still stands.
         if row.cancel_requested {
@@ -140,12 +139,12 @@ fn end_waits(
         };
         let call = &mut entry.progress[position];
         let Some(wait) = call.journal.wait(&path) else {
-            ignored.push(reply.ignored("The call has finished, and waits for nothing.".to_owned()));
+            ignored.extend(reply.ignored("The call has finished, and waits for nothing.".to_owned()));
             continue;
         };
         reply.check_kind(wait).map_err(|reason| refuse(&reason))?;
         if wait.ended.is_some() || wait.expires_at <= clock::now() {
-            ignored.push(reply.ignored(why_over(wait)));
+            ignored.extend(reply.ignored(why_over(wait)));
             continue;
         }
         if !reply.is_decision && json::size(&reply.resolution) > limits.result.bytes() {
@@ -185,8 +184,14 @@ fn why_over(wait: &Wait) -> String {
 }
 
 impl Reply {
-    fn ignored(&self, reason: String) -> Ignored {
-        Ignored { id: self.id.clone(), tool_call_id: self.tool_call_id.clone(), index: self.index, reason }
+    /// Programs that decide by call rely on a repeat getting the very answer that the first got.
+    fn ignored(&self, reason: String) -> Option<Ignored> {
+        (self.id.is_some() || !self.is_decision).then(|| Ignored {
+            id: self.id.clone(),
+            tool_call_id: self.tool_call_id.clone(),
+            index: self.index,
+            reason,
+        })
     }
 
     fn names_call(&self, position: usize, call_id: &str) -> bool {

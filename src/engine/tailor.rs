@@ -12,9 +12,9 @@ use super::request::{BatchRequest, Origin, Submission};
 use super::service::Engine;
 use crate::config_text::Period;
 use crate::json::{self, Object, Sorted};
-use crate::model::{Facts, Key, Principal, Refusal, Scope, State, check_id};
+use crate::model::{Facts, Key, Principal, Refusal, RefusalCode, Scope, State, check_id};
 use crate::policy::{Audience, Tool};
-use crate::registry::{Catalog, Registry};
+use crate::registry::{Catalog, Registry, Tailored};
 use crate::thread::Thread;
 
 const LOOKUPS_AT_ONCE: usize = 8;
@@ -27,6 +27,18 @@ pub struct Asker<'a> {
     pub thread: Option<&'a str>,
     pub state: &'a State,
     pub origin: &'a Origin,
+}
+
+#[derive(Clone)]
+struct Failure {
+    reason: String,
+    may_pass: bool,
+}
+
+impl From<String> for Failure {
+    fn from(reason: String) -> Self {
+        Self { reason, may_pass: false }
+    }
 }
 
 /// A lookup's tool and arguments, and how long its result may be kept.
@@ -93,27 +105,31 @@ impl Engine {
             let keys: Vec<_> = tools.iter().map(|tool| note_lookups(tool, &facts, &mut wanted)).collect();
             let (asker, facts, registry) = (&asker, &facts, &catalog.registry);
             let looked_up = stream::iter(wanted)
-                .map(|(key, one)| async move { (key, self.look_up(registry, asker, facts, one).await) });
+                .map(|(key, one)| async move { (key, self.look_up(registry, asker, one).await) });
             let results: HashMap<_, _> = looked_up.buffer_unordered(LOOKUPS_AT_ONCE).collect().await;
 
-            let tailored = tools.iter().zip(keys).filter_map(|(tool, keys)| {
-                let found: Result<Vec<_>, _> = keys.and_then(|keys| {
-                    keys.iter().map(|key| results[key].as_deref().map_err(String::clone)).collect()
-                });
-                let tailored = found.and_then(|found| {
-                    tool.options
+            let mut tailored = Tailored::default();
+            for (tool, keys) in tools.iter().zip(keys) {
+                let work_out = || {
+                    let found = keys?
+                        .iter()
+                        .map(|key| results[key].as_deref().map_err(Failure::clone))
+                        .collect::<Result<Vec<_>, _>>()?;
+                    Ok(tool
+                        .options
                         .computed
                         .as_ref()
-                        .map_or(Ok(None), |computed| computed.apply(tool, facts, &found))
-                });
-                let tool = tool.spec.name.as_str();
-                tailored
-                    .inspect_err(|reason| {
-                        tracing::warn!(tool, reason, "its `computed` failed, so it is not on offer")
-                    })
-                    .ok()?
-            });
-            let tailored: Vec<_> = tailored.collect();
+                        .map_or(Ok(None), |computed| computed.apply(tool, facts, &found))?)
+                };
+                let name = &tool.spec.name;
+                match work_out() {
+                    Ok(tool) => tailored.by_name.extend(tool.map(|tool| (name.clone(), tool))),
+                    Err(Failure { reason, may_pass }) => {
+                        tracing::warn!(tool = name, reason, "its `computed` failed, so it is not on offer");
+                        tailored.unsettled.extend(may_pass.then(|| name.clone()));
+                    }
+                }
+            }
             catalog.tailored(tailored)
         })
     }
@@ -122,12 +138,11 @@ impl Engine {
         &self,
         registry: &Registry,
         asker: &Asker<'_>,
-        facts: &Facts,
         wanted: Wanted,
-    ) -> Result<Arc<Value>, String> {
+    ) -> Result<Arc<Value>, Failure> {
         let ((tool, args, cache), caller) = (wanted, asker.caller);
         if !caller.scopes.contains(&Scope::Execute) {
-            return Err("a lookup needs the `execute` scope".to_owned());
+            return Err("a lookup needs the `execute` scope".to_owned().into());
         }
         // All that the tool can see is in the key, so callers who could get different answers share none.
         let seen = || {
@@ -135,7 +150,7 @@ impl Engine {
                 &**caller,
                 Sorted::Object(&asker.context),
                 asker.thread,
-                &facts.state,
+                asker.state,
                 &tool,
                 Sorted::Object(&args),
             )
@@ -146,7 +161,7 @@ impl Engine {
         }
         let request = BatchRequest {
             context: Some(asker.context.clone()),
-            state: Some(json::into_object(json::to_value(&facts.state))),
+            state: Some(json::into_object(json::to_value(asker.state))),
             ..BatchRequest::one_call(&tool, args.into())
         };
         let origin = Origin::new(asker.origin.request_id.clone(), asker.origin.span.clone());
@@ -157,9 +172,23 @@ impl Engine {
             ..Submission::new(Arc::clone(caller), request, origin)
         };
         let answer = async { Ok::<_, Refusal>(self.shared().execute(submission).await?.into_answer()?) };
-        let report = answer.await.map_err(|refusal| refusal.detail)?.calls.pop().unwrap_or_default();
+        let report = answer
+            .await
+            .map_err(|refusal| Failure {
+                may_pass: matches!(
+                    refusal.code,
+                    RefusalCode::RateLimited | RefusalCode::Overloaded | RefusalCode::StorageUnavailable
+                ),
+                reason: refusal.detail,
+            })?
+            .calls
+            .pop()
+            .unwrap_or_default();
         if let Some(error) = report.error {
-            return Err(format!("the lookup `{tool}` failed with {}", error.code.as_str()));
+            return Err(Failure {
+                reason: format!("the lookup `{tool}` failed with {}", error.code.as_str()),
+                may_pass: error.retryable,
+            });
         }
         let result = Arc::new(report.result.unwrap_or_default());
         kept.iter().for_each(|(key, _)| registry.lookups.put(*key, &result));

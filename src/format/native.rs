@@ -94,7 +94,7 @@ enum Patch {
     #[serde(rename = "create_file")]
     Create { path: String, diff: String },
     #[serde(rename = "update_file")]
-    Update { path: String, diff: String },
+    Update { path: String, diff: String, move_to: Option<String> },
     #[serde(rename = "delete_file")]
     Delete { path: String },
 }
@@ -103,7 +103,9 @@ impl Patch {
     fn meant(self) -> Result<Meant, String> {
         Ok(match self {
             Self::Create { path, diff } => {
-                let lines = diff.split_inclusive('\n').filter(|line| !line.starts_with("@@"));
+                let lines = diff
+                    .split_inclusive('\n')
+                    .filter(|line| !line.starts_with("@@") && !line.starts_with("*** End"));
                 let added =
                     lines.map(|line| line.strip_prefix('+').or(line.trim().is_empty().then_some(line)));
                 let content = added
@@ -111,7 +113,8 @@ impl Patch {
                     .ok_or("each line of a new file's diff must start with `+`")?;
                 (Native::Write, json!({"file_path": path, "content": content}))
             }
-            Self::Update { path, diff } => (
+            Self::Update { move_to: Some(_), .. } => return Err("a patch cannot move a file".to_owned()),
+            Self::Update { path, diff, .. } => (
                 Native::Edit,
                 json!({"file_path": path, "old_string": "", "new_string": diff, "is_patch": true}),
             ),
@@ -197,10 +200,10 @@ impl Command {
                 json!({"key": key_of(&path)?, "text": insert_text, "insert_line": insert_line}),
             ),
             Self::Delete { path } => (Native::Forget, json!({"key": key_of(&path)?, "or_folder": true})),
-            Self::Rename { old_path, new_path } => (
-                Native::Remember,
-                json!({"key": key_of(&new_path)?, "text": "", "renamed_from": key_of(&old_path)?}),
-            ),
+            // It takes a key away, so it meets the policies of `forget`.
+            Self::Rename { old_path, new_path } => {
+                (Native::Forget, json!({"key": key_of(&old_path)?, "moving_to": key_of(&new_path)?}))
+            }
         })
     }
 }

@@ -141,6 +141,8 @@ fn shell_outputs(text: &str, is_error: bool) -> Value {
         return outputs.into();
     }
     let failed = is_error || CallError::message_in(text).is_some();
+    let stated =
+        text.lines().rev().find_map(|line| line.strip_prefix("[exit code ")?.strip_suffix(']')?.parse().ok());
     let (stdout, stderr) = if failed { ("", text) } else { (text, "") };
-    json!([{"stdout": stdout, "stderr": stderr, "outcome": {"type": "exit", "exit_code": i32::from(failed)}}])
+    json!([{"stdout": stdout, "stderr": stderr, "outcome": {"type": "exit", "exit_code": stated.unwrap_or(i32::from(failed))}}])
 }

@@ -18,6 +18,7 @@ use crate::model::{
     RefusalCode, Service, StoreRequest, WaitRequest,
 };
 use crate::text;
+use crate::tool::Purpose;
 
 pub struct Callback<'a> {
     frame: Frame<'a>,
@@ -43,12 +44,14 @@ impl<'a> Callback<'a> {
 
     /// Keeps what a nested call passes up, and gives the result that its caller sees.
     pub fn pass_up(&self, number: usize, name: &str, output: Output) -> Result<Value, CallError> {
-        let Output { result, updates, files, cut, .. } = output;
+        let Output { result, updates, files, cut, mut goto, .. } = output;
+        // A script decides on hand-offs itself. The model's code has no way to.
+        goto.retain(|_| self.frame.tool.lists(Purpose::Code).is_some());
         // A script would take a part of the rows for all of them.
         if let Some(cut) = cut {
             return Err(ErrorCode::TooLarge.error(format!("`{name}` could not give its whole result. {cut}")));
         }
-        self.passed_up.lock().push((number, Output { updates, files, ..Output::default() }));
+        self.passed_up.lock().push((number, Output { updates, files, goto, ..Output::default() }));
         Ok(result)
     }
 
@@ -78,6 +81,7 @@ impl<'a> Callback<'a> {
         for (_, nested) in nested.into_iter().rev() {
             output.updates.splice(..0, nested.updates);
             output.files.splice(..0, nested.files);
+            output.goto.splice(..0, nested.goto);
         }
         output
     }

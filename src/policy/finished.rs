@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::NestedCall;
 use crate::capacity::memory::Held;
+use crate::json::Object;
 use crate::model::{CallError, Content, ErrorCode, Outcome, Output};
 
 #[derive(Clone, Debug)]
@@ -21,6 +22,8 @@ pub struct Finished {
     /// The job that it goes on as. Its result only says so.
     pub job: Option<String>,
     pub nested: Vec<NestedCall>,
+    /// Of a model's code that failed: the updates of the calls that it had made.
+    pub updates_so_far: Vec<Object>,
     /// The memory that it is counted as taking.
     pub held: Option<Arc<Held>>,
 }
@@ -37,6 +40,7 @@ impl Finished {
             started_a_write: false,
             job: None,
             nested: Vec::new(),
+            updates_so_far: Vec::new(),
             held: None,
         }
     }

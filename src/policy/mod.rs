@@ -149,7 +149,7 @@ pub async fn run(
         Err(reason) => {
             let message = format!(
                 "The arguments for `{}` could not be read: {reason}. Send them again as one JSON object.",
-                tool.spec.name
+                call.via.as_ref().unwrap_or(&tool.spec.name)
             );
             let outcome = Err(ErrorCode::MalformedArguments.error(message));
             Audit::start(frame).finish(&outcome);
@@ -158,7 +158,11 @@ pub async fn run(
     };
     match &mut outcome {
         Ok(output) => images::fit(output).await,
-        Err(error) if tool.durable_code().is_some() => frame.journal().own_up_to_writes(error),
+        Err(error) if tool.durable_code().is_some() => {
+            // The same code would run out of time again.
+            error.retryable &= error.code != ErrorCode::Timeout || tool.lists(Purpose::Code).is_none();
+            frame.journal().own_up_to_writes(error);
+        }
         Err(_) => {}
     }
     let mut max_chars = tool.options.max_chars();
@@ -179,8 +183,12 @@ pub async fn run(
     approval::tell_of_edits(frame, &mut content);
     let duration_ms = started.elapsed().as_micros() as f64 / 1000.0;
     let started_a_write = branch.intent.initialized();
-    let nested =
-        tool.lists(Purpose::Code).map(|_| models_code::nested_calls(&frame.journal())).unwrap_or_default();
+    let of_code = tool.lists(Purpose::Code);
+    let nested = of_code.map(|_| models_code::nested_calls(&frame.journal())).unwrap_or_default();
+    let updates_so_far = of_code
+        .filter(|_| outcome.is_err())
+        .map(|_| models_code::nested_updates(&frame.journal()))
+        .unwrap_or_default();
     Ok(Finished {
         repairs,
         duration_ms,
@@ -188,6 +196,7 @@ pub async fn run(
         started_a_write,
         held,
         nested,
+        updates_so_far,
         ..Finished::new(outcome, content)
     })
 }

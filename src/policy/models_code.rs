@@ -5,11 +5,11 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::frame::Frame;
-use super::journal::{Entry, Journal, StepState};
+use super::journal::{Entry, Journal, Step, StepState};
 use super::{Tool, invoke_step, on_error};
 use crate::json::{self, Object};
 use crate::model::{Call, CallError, ErrorCode, Outcome, Output};
-use crate::tool::Code;
+use crate::tool::{Code, Purpose};
 
 /// A call that the model's code made.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -23,6 +23,11 @@ pub struct NestedCall {
 }
 
 impl Tool {
+    /// Code needs no `call_tool`, and is not to run more code.
+    pub fn can_be_called_by_code(&self) -> bool {
+        self.lists(Purpose::Forward).or(self.lists(Purpose::Code)).is_none()
+    }
+
     /// Whether the model may read something other than its raw result.
     pub fn may_hide_its_result(&self) -> bool {
         self.options.content.is_some() || !self.interceptors.is_empty() || !self.fallbacks.is_empty()
@@ -54,27 +59,41 @@ fn as_the_model_reads(tool: &Tool, output: &Output) -> Value {
     }
 }
 
-/// In the order that they were made. What those tools called in turn is their own affair.
-pub fn nested_calls(journal: &Journal) -> Vec<NestedCall> {
-    let is_of_code = |path: &str| {
-        let code = path.rsplit_once('/').and_then(|(above, _)| journal.get(&format!("{above}/code")));
-        matches!(code, Some(Entry::Code(Code::OfModel)))
-    };
-    let mut calls = Vec::new();
+/// Each with the path of its attempt, in the order that they were made. What those tools called in turn is their own affair.
+fn steps(journal: &Journal) -> Vec<(&str, &Step)> {
+    let mut steps = Vec::new();
     for (path, entry) in journal.below("") {
-        let Entry::Step(step) = entry else { continue };
+        if let (Entry::Step(step), Some((above, _))) = (entry, path.rsplit_once('/'))
+            && let Some(Entry::Code(Code::OfModel)) = journal.get(&format!("{above}/code"))
+        {
+            steps.push((journal.number(path), above, step));
+        }
+    }
+    steps.sort_by_key(|(number, ..)| *number);
+    steps.into_iter().map(|(_, above, step)| (above, step)).collect()
+}
+
+pub fn nested_calls(journal: &Journal) -> Vec<NestedCall> {
+    let report = |(_, step): (_, &Step)| {
         let code = match &step.state {
-            _ if !is_of_code(path) => continue,
             StepState::Answered { outcome, .. } => outcome.as_ref().as_ref().err().map(|error| error.code),
             StepState::Writing => Some(ErrorCode::OutcomeUnknown),
             StepState::Asked | StepState::Suspended => Some(ErrorCode::Cancelled),
         };
         let status = code.map_or("success", |_| "error").to_owned();
-        calls.push((
-            journal.number(path),
-            NestedCall { name: step.name.clone(), status, duration_ms: step.took_ms, code },
-        ));
-    }
-    calls.sort_by_key(|(number, _)| *number);
-    calls.into_iter().map(|(_, call)| call).collect()
+        NestedCall { name: step.name.clone(), status, duration_ms: step.took_ms, code }
+    };
+    steps(journal).into_iter().map(report).collect()
+}
+
+/// Those of the last attempt. Code that fails must not keep a write and drop the update that records it.
+pub fn nested_updates(journal: &Journal) -> Vec<Object> {
+    let steps = steps(journal);
+    let of_last_attempt =
+        steps.iter().filter(|(attempt, _)| steps.last().is_some_and(|(last, _)| attempt == last));
+    let outputs = of_last_attempt.filter_map(|(_, step)| match &step.state {
+        StepState::Answered { outcome, .. } => outcome.as_ref().as_ref().ok(),
+        _ => None,
+    });
+    outputs.flat_map(|output| output.updates.clone()).collect()
 }

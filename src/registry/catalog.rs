@@ -19,9 +19,25 @@ pub struct Catalog {
     /// A tool is on offer if every one of these lists takes it in.
     lists: Vec<Vec<String>>,
     /// Tools with `computed`, as they came out for this request. Any other such tool is not on offer.
-    tailored: Option<Arc<HashMap<String, Arc<Tool>>>>,
+    tailored: Option<Arc<Tailored>>,
     /// For a lookup, which may use the hidden tools that its config names.
     reaches_hidden: bool,
+}
+
+#[derive(Default)]
+pub struct Tailored {
+    pub by_name: HashMap<String, Arc<Tool>>,
+    /// Those that are off offer only because a lookup is down just now.
+    pub unsettled: Vec<String>,
+}
+
+impl From<Vec<Arc<Tool>>> for Tailored {
+    fn from(tools: Vec<Arc<Tool>>) -> Self {
+        Self {
+            by_name: tools.into_iter().map(|tool| (tool.spec.name.clone(), tool)).collect(),
+            unsettled: Vec::new(),
+        }
+    }
 }
 
 impl Catalog {
@@ -74,9 +90,12 @@ impl Catalog {
         Self { reaches_hidden: true, ..self }
     }
 
-    pub fn tailored(self, tools: impl IntoIterator<Item = Arc<Tool>>) -> Self {
-        let by_name = tools.into_iter().map(|tool| (tool.spec.name.clone(), tool)).collect();
-        Self { tailored: Some(Arc::new(by_name)), ..self }
+    pub fn tailored(self, tools: impl Into<Tailored>) -> Self {
+        Self { tailored: Some(Arc::new(tools.into())), ..self }
+    }
+
+    pub fn is_unsettled(&self, name: &str) -> bool {
+        self.tailored.as_ref().is_some_and(|tailored| tailored.unsettled.iter().any(|tool| tool == name))
     }
 
     fn written(&self, name: &str) -> Option<&Arc<Tool>> {
@@ -111,7 +130,7 @@ impl Catalog {
         match &tool.options.computed {
             _ if !self.allows(tool) => None,
             None => Some(tool),
-            Some(_) => self.tailored.as_ref()?.get(&tool.spec.name).map(|tool| &**tool),
+            Some(_) => self.tailored.as_ref()?.by_name.get(&tool.spec.name).map(|tool| &**tool),
         }
     }
 
@@ -127,13 +146,31 @@ impl Catalog {
         let named = |name: &&str| self.written(name).or_else(|| self.written(name_as_meant(name)));
         let tools: Vec<_> = match names.map(|names| Vec::from_iter(names.iter().filter_map(named))) {
             Some(named) if !named.iter().any(|tool| tool.sees_offer) => named,
-            _ => self.all().collect(),
+            Some(named) => {
+                let lists: Vec<_> = named
+                    .iter()
+                    .filter(|tool| tool.sees_offer)
+                    .map(|tool| self.all_that_it_sees(tool))
+                    .collect();
+                let is_seen =
+                    |tool: &Tool| lists.iter().any(|list| list.is_none_or(|list| self.covers(list, tool)));
+                self.all()
+                    .filter(|tool| is_seen(tool) || named.iter().any(|one| Arc::ptr_eq(one, tool)))
+                    .collect()
+            }
+            None => self.all().collect(),
         };
         tools
             .into_iter()
             .filter(|tool| tool.options.computed.is_some() && self.allows(tool))
             .cloned()
             .collect()
+    }
+
+    /// `None` if it may see any tool on offer.
+    fn all_that_it_sees<'a>(&self, tool: &'a Tool) -> Option<&'a [String]> {
+        let leads_further = |list| self.all().any(|other| other.sees_offer && self.covers(list, other));
+        tool.lists(Purpose::Search).or(tool.lists(Purpose::Code).filter(|list| !leads_further(list)))
     }
 
     /// The tool that a model means by a name.
@@ -151,9 +188,8 @@ impl Catalog {
         self.resolve_among(name, |tool| self.is_for_code(among, tool))
     }
 
-    /// Code needs no `call_tool`, and is not to run more code.
     pub(super) fn is_for_code(&self, among: &[String], tool: &Tool) -> bool {
-        self.covers(among, tool) && tool.lists(Purpose::Forward).or(tool.lists(Purpose::Code)).is_none()
+        self.covers(among, tool) && tool.can_be_called_by_code()
     }
 
     fn resolve_among(&self, name: &str, is_among: impl Fn(&Tool) -> bool + Copy) -> Result<&Tool, CallError> {

@@ -25,6 +25,8 @@ impl Catalog {
         }
         if tool.lists(Purpose::Forward).is_some() {
             spec.to_mut().approval = self.offered().any(|tool| tool.spec.approval);
+            spec.to_mut().effect =
+                self.offered().map(|tool| tool.spec.effect).max().unwrap_or(tool.spec.effect);
         }
         if let Some(among) = tool.lists(Purpose::Code) {
             let (deferred, shown): (Vec<_>, Vec<_>) = self
@@ -64,9 +66,10 @@ impl Catalog {
 
 /// The tools as the model's code sees them.
 pub fn declare(tools: Vec<&Tool>) -> String {
-    typescript::declaration(tools.into_iter().map(|tool| {
+    typescript::declaration(tools.into_iter().filter(|tool| tool.can_be_called_by_code()).map(|tool| {
         let result = match &tool.spec.output_schema {
             _ if tool.options.content.is_some() && tool.built.is_some() => "string".to_owned(),
+            Some(schema) if tool.may_hide_its_result() => format!("{} | string", typescript::type_of(schema)),
             Some(schema) => typescript::type_of(schema),
             None => "any".to_owned(),
         };

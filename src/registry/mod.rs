@@ -19,7 +19,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use indexmap::IndexMap;
 
-pub use catalog::Catalog;
+pub use catalog::{Catalog, Tailored};
 pub use definitions::{Definitions, RuntimeToolSettings, ServerFacts, StateSettings, ToolkitDefinition};
 pub use exports::declare;
 

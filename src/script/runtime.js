@@ -144,23 +144,29 @@
   }
   Object.assign(globalThis, {
     ToolError,
-    console: { log, debug: log, info: log, warn: log, error: log },
+    console: { log, debug: log, info: log, warn: log, error: log, table: log, dir: log },
     structuredClone: (value) => clone(value, new Map()),
   });
 
-  const members = (_key, value) =>
-    value instanceof Map ? Object.fromEntries(value) : value instanceof Set ? [...value] : value;
+  function members(_key, value) {
+    if (value instanceof Map) return Object.fromEntries(value);
+    if (value instanceof Set) return [...value];
+    if (value instanceof Error) return { ...value, message: value.message };
+    return value instanceof Promise ? "[a promise that was not awaited]" : value;
+  }
   const showFully = (value) => (Object(value) !== value || value instanceof Error ? show(value) : stringify(value, members));
 
   // Each name is a tool: the server knows which are on offer, and can suggest the nearest.
-  function toolsFor(mostCalls, blame) {
+  function toolsFor(mostCalls, blame, open) {
     let made = 0;
     const tool = (name) => async (args) => {
       const { stack } = new Error();
       try {
         if (++made > mostCalls) throw new ToolError(`The code may make at most ${mostCalls} calls.`, { code: "call_limit" });
         if (args != null && (typeof args !== "object" || Array.isArray(args))) throw new TypeError("A tool takes one object of arguments.");
-        return await services.call(name, args);
+        const answer = services.call(name, args);
+        open.add(answer);
+        return await answer.finally(() => open.delete(answer));
       } catch (error) {
         blame.set(error, stack);
         throw error;
@@ -171,16 +177,29 @@
     });
   }
 
+  // Models write `main()` and `forEach(async ...)` with no `await`, and mean all of it to run.
+  async function finishUnawaited(open) {
+    const TURNS_TO_GO_ON = 64;
+    for (;;) {
+      for (let turn = 0; turn < TURNS_TO_GO_ON; turn++) await null;
+      if (open.size === 0) return;
+      const failed = (await Promise.allSettled(open)).filter(({ status }) => status === "rejected");
+      for (const { reason } of failed) log(`[A call that was not awaited failed: ${reason.message}]`);
+    }
+  }
+
   // A model's code gets `tools` and nothing else. What it logs is for the model.
   async function runCode({ code, mostCalls, mostPrinted }) {
-    const blame = new WeakMap();
+    const [blame, open] = [new WeakMap(), new Set()];
     let [printed, run] = [""];
     current.print = (line) => {
       if (printed.length < mostPrinted) printed += `${line.slice(0, mostPrinted).toWellFormed()}\n`;
     };
     try {
       run = host.compile(code);
-      const returned = stringify(await run(toolsFor(mostCalls, blame)), members);
+      const value = await run(toolsFor(mostCalls, blame, open));
+      await finishUnawaited(open);
+      const returned = stringify(value, members);
       return { printed, returned };
     } catch (thrown) {
       const error = describe(thrown);

@@ -31,6 +31,8 @@ struct Window {
     system: Vec<String>,
     messages: Vec<Stored>,
     roles: Vec<Role>,
+    /// The user's last words, if they share a message with results.
+    aside: Option<usize>,
 }
 
 impl Thread {
@@ -55,9 +57,18 @@ impl Thread {
             } else {
                 self.first_system_texts(storage, messages[0].position).await?
             };
-            let roles =
-                messages.iter().map(|stored| Ok(stored.read()?.turn.role)).collect::<storage::Result<_>>()?;
-            let window = Window { format, system: [system.as_slice(), &earlier].concat(), messages, roles };
+            let (mut roles, mut aside) = (Vec::new(), None);
+            for (at, stored) in messages.iter().enumerate() {
+                let turn = stored.read()?.turn;
+                match turn.role {
+                    Role::User => aside = None,
+                    Role::Tool if !turn.blocks.is_empty() => aside = Some(at),
+                    _ => {}
+                }
+                roles.push(turn.role);
+            }
+            let window =
+                Window { format, system: [system.as_slice(), &earlier].concat(), messages, roles, aside };
             if let Some((system, messages)) = long_work::run(|| window.fit(max_chars, is_whole))? {
                 return Ok((system, messages, held));
             }
@@ -104,10 +115,6 @@ impl Window {
         if !is_whole && (question.is_none() || fits(&all_abridged)) {
             return Ok(None);
         }
-        let results = with(Role::Tool)
-            .filter(|at| *at < last)
-            .chain([last])
-            .map(|whole_from| Cut { whole_from, ..all_abridged });
         let turns = with(Role::User).map(|from| Cut { from, ..all_abridged });
         let steps = with(Role::Assistant).filter(|at| Some(*at) > question).map(|from| Cut {
             from,
@@ -115,12 +122,18 @@ impl Window {
             ..all_abridged
         });
         // Each is shorter than the one before it.
-        let cuts: Vec<_> = results.filter(|_| is_whole).chain(turns).chain(steps).collect();
-        self.write(cuts[cuts.partition_point(|cut| !fits(cut)).min(cuts.len() - 1)]).map(Some)
+        let first_to_fit = |cuts: Vec<Cut>| cuts[cuts.partition_point(|cut| !fits(cut)).min(cuts.len() - 1)];
+        let kept =
+            first_to_fit(is_whole.then_some(all_abridged).into_iter().chain(turns).chain(steps).collect());
+        // What room is left goes to the newest results.
+        let results = with(Role::Tool).filter(|at| (kept.from..last).contains(at)).chain([last]);
+        self.write(first_to_fit(results.map(|whole_from| Cut { whole_from, ..kept }).collect())).map(Some)
     }
 
     fn write(&self, Cut { from, question, whole_from }: Cut) -> storage::Result<Written> {
-        let is_kept = |at: &usize| *at >= from || Some(*at) == question || self.roles[*at] == Role::System;
+        let is_kept = |at: &usize| {
+            *at >= from || [question, self.aside].contains(&Some(*at)) || self.roles[*at] == Role::System
+        };
         let kept: Vec<_> =
             (0..self.messages.len()).filter(is_kept).map(|at| self.messages[at].clone()).collect();
         write(

@@ -135,7 +135,10 @@ impl Converter {
         let mut replies = Vec::new();
         let mut is_rewritten = false;
         for reply in turn.replies.iter().cloned() {
-            if let Some((at, received)) = self.open.answer(&reply) {
+            let answered = self.open.answer(&reply);
+            // Its call was dropped to save room.
+            is_rewritten |= answered.is_none() && self.purpose == Purpose::Prompting;
+            if let Some((at, received)) = answered {
                 let call = &self.written[at];
                 is_rewritten |= match self.purpose {
                     Purpose::Reading => call.id != reply.call_id && !reply.call_id.is_empty(),

@@ -1145,7 +1145,10 @@ export interface operations {
     };
     "tools.get": {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description The thread whose state a computed definition sees. */
+                thread?: string;
+            };
             header?: {
                 /** @description For a key: the end user whose threads and batches are meant. */
                 "Toolyard-User"?: components["parameters"]["User"];

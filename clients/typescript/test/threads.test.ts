@@ -71,3 +71,9 @@ test("store items are put, found and deleted", async () => {
   await yard.store.delete([root, "a&b"], "tea");
   assert.equal(await yard.store.get([root, "a&b"], "tea"), undefined);
 });
+
+test("tools are searched, with a context in any script", async () => {
+  const [found] = await yard.tools.search("notes", { limit: 1, context: { name: "田中" } });
+  assert.equal(found?.name, "note");
+  assert.match(await yard.tools.export<string>("typescript", { context: { name: "田中" } }), /note\(/);
+});

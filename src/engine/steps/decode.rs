@@ -48,7 +48,7 @@ pub fn decode(
 /// Checks what the caller may send, and moves the secrets out of the context.
 fn authorize(submission: &mut Submission, registry: &Registry) -> Result<(), Refusal> {
     let request = &mut submission.request;
-    if request.state.as_ref().is_some_and(|state| !state.is_empty()) {
+    if !submission.is_lookup && request.state.as_ref().is_some_and(|state| !state.is_empty()) {
         submission.caller.require_backend("send `state`")?;
     }
     submission.thread.iter().chain(&submission.scope).try_for_each(|id| check_id("A thread's id", id))?;

@@ -40,6 +40,8 @@ enum StoredStage<'a> {
         job: Option<String>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         nested: Vec<NestedCall>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        updates_so_far: Vec<Object>,
     },
     /// This and the next are read and no longer written. They hold an approval, from before there were journals.
     Pending {
@@ -101,6 +103,7 @@ pub fn encode_progress(position: usize, stage: &Stage, progress: &Progress) -> S
             started_a_write: finished.started_a_write,
             job: finished.job.clone(),
             nested: finished.nested.clone(),
+            updates_so_far: finished.updates_so_far.clone(),
             counted,
         },
     };
@@ -150,6 +153,7 @@ fn decode_stage(row: &[u8], call: &Call, journal: &mut Journal) -> storage::Resu
             counted,
             job,
             nested,
+            updates_so_far,
         } => {
             let (repairs, finished) =
                 (repairs.into_owned(), Finished::new(outcome.into_owned(), content.into_owned()));
@@ -161,6 +165,7 @@ fn decode_stage(row: &[u8], call: &Call, journal: &mut Journal) -> storage::Resu
                 started_a_write,
                 job,
                 nested,
+                updates_so_far,
                 ..finished
             };
             (Stage::Finished(finished.into()), counted.into_owned())

@@ -36,6 +36,13 @@ struct Selection {
     thread: Option<String>,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct OnThread {
+    /// The thread whose state a computed definition sees.
+    thread: Option<String>,
+}
+
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct ToolSearch {
@@ -144,15 +151,21 @@ async fn search(
 }
 
 /// Read one tool's definition
-#[utoipa::path(get, path = "/v1/tools/{name}", tag = "Tools", operation_id = "tools.get", params(("name" = String, Path)), responses((status = 200, description = "The tool.", body = ToolSpec)))]
+#[utoipa::path(get, path = "/v1/tools/{name}", tag = "Tools", operation_id = "tools.get", params(("name" = String, Path), OnThread), responses((status = 200, description = "The tool.", body = ToolSpec)))]
 async fn show(
     State(service): State<Shared>,
     caller: Caller<AnyScope>,
     InPath(name): InPath<String>,
+    InQuery(OnThread { thread }): InQuery<OnThread>,
     headers: RunHeaders,
 ) -> Result<Json<ToolSpec>, Refusal> {
-    let catalog =
-        catalog_for(&service, &caller, (headers.context, headers.thread.as_deref()), Some(&[&name])).await?;
+    let catalog = catalog_for(
+        &service,
+        &caller,
+        (headers.context, thread.or(headers.thread).as_deref()),
+        Some(&[&name]),
+    )
+    .await?;
     catalog
         .resolve(&name)
         .map(|tool| Json(catalog.describe(tool).into_owned()))

@@ -115,6 +115,10 @@ impl Enclosure {
         let missing = || at.child("skills").problem(format!("there is no `skills` toolkit named `{name}`"));
         let folder = resources.shared_skills.get(name).ok_or_else(missing)?;
         self.policy.read.push(folder.clone());
+        // Skills are often installed as links.
+        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let linked = entries.filter(|path| path.is_symlink() && path.join("SKILL.md").is_file());
+        self.policy.read.extend(linked.filter_map(|link| link.canonicalize().ok()));
         self.env.push(("SKILLS".to_owned(), folder.display().to_string()));
         Ok(self)
     }

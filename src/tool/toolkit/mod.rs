@@ -222,7 +222,7 @@ impl ToolkitSettings {
             Self::Subagents(toolkit) => toolkit.build(resources, at).map(Kit::from),
             Self::Search(toolkit) => Ok(toolkit.build(&wanted.prefix).into()),
             Self::Code(toolkit) => Ok(toolkit.build(resources, at).into()),
-            Self::Kernel(toolkit) => toolkit.build(resources, confine, at).await.map(Kit::from),
+            Self::Kernel(toolkit) => toolkit.build(resources, wanted, at).await.map(Kit::from),
             Self::Skills(toolkit) => toolkit.build(resources, &wanted.prefix, at),
             Self::Openapi(toolkit) => toolkit.build(resources, patience, at).await,
             Self::Mcp(toolkit) => toolkit.build(resources, patience, at).await,

@@ -13,9 +13,9 @@ use tokio::time::Instant;
 use super::Ready;
 use crate::config_text::{Place, Problem};
 use crate::model::{CallError, ErrorCode, Native, Outcome, Output};
-use crate::text;
 use crate::tool::process::{Enclosure, EnclosureSettings, Exit, WorkingFolder, run_once, shortened};
 use crate::tool::{Body, Invocation, Resources};
+use crate::{json, text};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -140,11 +140,6 @@ impl Execute {
             .commands
             .filter(|commands| commands.join("\n") == args.command)
             .unwrap_or(vec![args.command]);
-        // Escapes may double the text, and the list must come through whole.
-        let room = (call.max_chars / commands.len() / 4)
-            .saturating_sub(40)
-            .min(args.max_output_length.unwrap_or(usize::MAX));
-        let fit = |text: String| if text.chars().count() > room { shortened(&text, room) } else { text };
         let mut outputs = Vec::new();
         for command in &commands {
             let asked = args
@@ -156,16 +151,42 @@ impl Execute {
                 ..*call
             };
             match self.finish(command, working, &call).await {
-                Ok((stdout, stderr, exit_code)) => outputs.push(
-                    json!({"stdout": fit(stdout), "stderr": fit(stderr), "outcome": {"type": "exit", "exit_code": exit_code}}),
-                ),
-                Err(error) if error.code == ErrorCode::Timeout => {
-                    outputs.push(json!({"stdout": "", "stderr": fit(error.message), "outcome": {"type": "timeout"}}));
+                Ok((stdout, stderr, exit_code)) => outputs.push((stdout, stderr, Some(exit_code))),
+                Err(error) if outputs.is_empty() && error.code != ErrorCode::Timeout => return Err(error),
+                Err(error) => {
+                    outputs.push((
+                        String::new(),
+                        error.message,
+                        (error.code != ErrorCode::Timeout).then_some(1),
+                    ));
                     break;
                 }
-                Err(error) => return Err(if outputs.is_empty() { error } else { error.not_applied_if(false) }),
             }
         }
-        Ok(Output::of(Value::from(outputs)))
+        let mut room = args.max_output_length.unwrap_or(usize::MAX);
+        loop {
+            let list = shell_outputs(&outputs, room);
+            if room == 0 || json::to_string(&list).chars().count() <= call.max_chars {
+                return Ok(Output::of(list));
+            }
+            if call.overflows {
+                let failure = outputs.iter().map(|(.., code)| code.unwrap_or(1)).find(|code| *code != 0);
+                let whole: String =
+                    outputs.iter().flat_map(|(stdout, stderr, _)| [stdout.as_str(), stderr]).collect();
+                return Ok(Output::of(format!("[exit code {}]\n{whole}", failure.unwrap_or(0))));
+            }
+            // The list must come through whole, so its longest texts give way.
+            room = room.min(call.max_chars) * 3 / 4;
+        }
     }
+}
+
+/// A command with no exit code timed out.
+fn shell_outputs(outputs: &[(String, String, Option<i32>)], room: usize) -> Value {
+    let fit =
+        |text: &String| if text.chars().nth(room).is_some() { shortened(text, room) } else { text.clone() };
+    let outcome = |code: Option<i32>| {
+        code.map_or(json!({"type": "timeout"}), |code| json!({"type": "exit", "exit_code": code}))
+    };
+    outputs.iter().map(|(stdout, stderr, code)| json!({"stdout": fit(stdout), "stderr": fit(stderr), "outcome": outcome(*code)})).collect()
 }

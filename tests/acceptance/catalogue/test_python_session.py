@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import call
+from harness import call, wait_for
 from harness.durability import codes, contents
 
 
@@ -130,3 +130,17 @@ def test_a_session_is_not_used_after_another_replica_has_served_its_thread(serve
     assert "new Python session" in python(two, "t", "x = 'new'")[0]
     (stale,) = python(one, "t", "x")
     assert "new Python session" in stale and "NameError" in stale
+
+
+def test_a_notebooks_habits_work(server, name):
+    rewrap = "import io, sys; sys.stdout = io.TextIOWrapper(sys.stdout.buffer); display('a')"
+    cells = "%matplotlib inline\nimport asyncio\nawait asyncio.sleep(0, 7)", rewrap, "1;"
+    assert python(server, name, *cells) == ["7", "'a'", "[It ran, and printed nothing.]"]
+
+
+def test_a_reload_keeps_the_sessions(serve):
+    server = serve(settings())
+    python(server, "t", "x = 1")
+    server.write_config(settings() | {"tools": {"new": {"description": "New.", "content": "new"}}})
+    wait_for(lambda: server.http.get("/v1/tools/new").is_success)
+    assert python(server, "t", "x") == ["1"]

@@ -15,9 +15,10 @@ TOOLS = {
         "output_schema": {"type": "object", "properties": {"cents": {"type": "integer"}}},
     },
     "card": {"description": "A card.", "script": "return {number: '4242-secret'}", "content": "A Visa card."},
+    "leave": {"description": "Hand over.", "content": "Gone.", "goto": "elsewhere"},
     "unlisted": {"description": "Not for code.", "content": "Ran."},
 }
-LISTED = ["look", "wire", "price", "card", "count"]
+LISTED = ["leave", "look", "wire", "price", "card", "count"]
 
 
 @pytest.fixture(scope="module")
@@ -78,10 +79,23 @@ def test_code_sees_no_more_than_the_model_would(server):
     )
 
 
-def test_nested_updates_reach_the_thread(server, name):
-    assert server.execute(call("run_code", code="await tools.count(); await tools.count()"), thread=name)[
-        "changed"
-    ] == {"count": 2}
+@pytest.mark.parametrize("ending", ["return 1", "throw new Error('no')"])
+def test_nested_updates_reach_the_thread_however_the_code_ends(server, name, ending):
+    answer = server.execute(
+        call("run_code", code=f"await tools.count(); await tools.count(); {ending}"), thread=name
+    )
+    assert answer["changed"] == answer["calls"][0]["update"] == {"count": 2}
+
+
+def test_work_that_is_not_awaited_is_finished(server):
+    main = "async function main() { console.log(await tools.card()); await tools.nope() }"
+    said = run(server, f"{main}; main()")
+    assert said.startswith("A Visa card.\n[A call that was not awaited failed: There is no tool `nope`")
+    assert "no tool `nope`" in run(server, "return Promise.allSettled([tools.nope()])")
+
+
+def test_a_nested_hand_off_is_followed(server):
+    assert server.execute(call("run_code", code="await tools.leave()"))["goto"] == ["elsewhere"]
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,8 @@ def test_a_skill_gives_its_instructions_and_its_own_files(serve, folder):
 
 
 def test_a_shell_can_run_a_skills_scripts_and_not_change_them(serve, folder):
+    (folder / "skills/pdf").rename(folder / "installed")
+    (folder / "skills/pdf").symlink_to("../installed")
     script = '"$SKILLS/pdf/scripts/fill.sh"'
     ran, changed = contents(
         serve(folder=folder).execute(

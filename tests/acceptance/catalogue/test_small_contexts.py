@@ -85,3 +85,22 @@ def test_a_prompt_loses_old_results_and_then_old_turns(long_thread, format):
     assert short.count("END") + short.count("left out") == 2 * short.count("Question")
     assert (least.count("Question"), least.count("END")) == (1, 2)
     assert sent() == whole
+
+
+def test_the_users_last_words_stay_though_they_came_beside_a_result(server):
+    thread = Thread(server)
+    made = {"type": "tool_use", "id": "first", "name": "long", "input": {"n": 1}}
+    said = [{"type": "tool_result", "tool_use_id": "first", "content": "x"}, {"type": "text", "text": "STOP"}]
+    thread.add(user("Go."), {"role": "assistant", "content": [made]}, {"role": "user", "content": said})
+    for _ in range(3):
+        thread.execute(call("long", n=200))
+    sent = str(thread.prompt("anthropic", max_chars=1)["request"]["messages"])
+    assert "STOP" in sent and "first" not in sent
+
+
+def test_the_room_of_a_dropped_turn_goes_to_the_newest_results(server):
+    thread = Thread(server)
+    thread.add(user("x" * 50_000), {"role": "assistant", "content": "Read."}, user("Go on."))
+    for _ in range(3):
+        thread.execute(call("long", n=200))
+    assert str(thread.prompt(max_chars=20_000)["request"]["messages"]).count("END") == 3

@@ -17,7 +17,7 @@ TOOLS = {
     "refund_order": tool(
         "Pay a customer back.", approval=True, tags=["billing"], params={"cents": "integer"}
     ),
-    "walk": tool("Take the beagle out."),
+    "walk": tool("Take the beagle out.", effect="write"),
     "plain": tool("Always shown."),
 }
 CONFIG = {
@@ -82,6 +82,7 @@ def test_found_tools_join_the_end_of_a_threads_prompt(server):
 
 
 def test_call_tool_is_that_tools_own_call(server):
+    assert server.http.get("/v1/tools/call_tool").json()["effect"] == "write"
     wrong = server.execute(
         call("call_tool", name="refund_order", args={"cents": "many"}), call("call_tool", name="nope")
     )

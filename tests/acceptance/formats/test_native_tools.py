@@ -5,6 +5,7 @@ import uuid
 import anthropic.types.beta
 import openai.types.responses
 import pytest
+from agents import apply_diff
 
 from harness import call, cli
 from harness.formats import codes, post
@@ -165,6 +166,31 @@ def test_patches_create_change_and_delete_files(server, thread):
     assert [item["type"] for item in items] == ["apply_patch_call", "apply_patch_call_output"] * 4
     messages = post(server, {"format": "anthropic"}, f"{thread.path}/prompt")["request"]["messages"]
     assert "Applied the patch" in str(messages)
+
+
+@pytest.mark.parametrize(
+    "diff",
+    [
+        "@@ class B:\n@@     def f(self):\n-        return 1\n+        return 2",
+        "@@ class A:\n-        return 1\n+        return 2\n@@ class B:\n+    pass",
+        "@@ -1,2 +1,2 @@\n class A:\n-    def f(self):\n+    def g(self):",
+        "@@\n         return 1\n+# end\n*** End of File",
+        "@@\n-class B:  \n+class C:\n*** End Patch",
+    ],
+)
+def test_a_patch_does_what_it_does_in_openais_own_sdk(server, thread, diff):
+    text = "".join(f"class {name}:\n    def f(self):\n        return 1\n" for name in "AB")
+    server.execute(call("write_file", file_path="a.py", content=text), thread=thread.id)
+    thread.gpt("apply_patch_call", operation={"type": "update_file", "path": "a.py", "diff": diff})
+    assert thread.file("a.py") == apply_diff(text, diff) != text
+
+
+def test_a_shell_calls_long_output_alone_gives_way(thread):
+    outputs = thread.gpt("shell_call", action={"commands": ["seq 1000", "seq 100000; exit 3", "true"]})[
+        "output"
+    ]
+    assert outputs[0]["stdout"].split() == [str(number + 1) for number in range(1000)]
+    assert "truncated" in outputs[1]["stdout"] and outputs[1]["outcome"]["exit_code"] == 3
 
 
 def test_free_text_reaches_a_tool_with_one_string(server, thread):

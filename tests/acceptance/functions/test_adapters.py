@@ -346,3 +346,34 @@ def test_an_agent_made_from_the_nodes_definitions_is_refused_with_the_way_out(ma
         with pytest.raises(TypeError, match="ToolyardMiddleware"):
             make(frameworks.ScriptedChat(script=[]), tools)
     assert len(list(definitions)) == 8
+
+
+class TestWithDeferredTools:
+    @pytest.fixture
+    def yard(self, shop, toolyard_local):
+        toolkits = {
+            "finder": {"kind": "search", "tools": ["refund"]},
+            "code": {"kind": "code", "tools": ["buy"]},
+        }
+        pro = {
+            "description": "For some.",
+            "content": "Pro.",
+            "computed": {"available": "context.plan == '上'"},
+        }
+        return toolyard_local(shop.tools, config=CONFIG | {"toolkits": toolkits, "tools": {"pro": pro}})
+
+    def test_a_gated_tool_behind_call_tool_pauses_the_framework(self, agent, shop):
+        refund = call("call_tool", name="refund", args={"cents": 500})
+        code = call("run_code", code="return tools.buy({item: 'tea'})")
+        run = agent(
+            [[call("search_tools", query="refund"), call("pro")], [code], [refund]], context={"plan": "上"}
+        )
+        assert run.start("Go") == [refund["id"]] and shop.writes == ["tea"]
+        assert run.resume({refund["id"]: True}) == []
+        assert results(run)[1:] == ["Pro.", "Bought tea.", "Refunded 500."]
+
+    def test_the_client_searches_and_bounds_a_prompt(self, yard):
+        assert [each["name"] for each in yard.tools.search("refunds", limit=1)] == ["refund"]
+        assert "pro(" in yard.tools.export("typescript", context={"plan": "上"})
+        yard.thread("t").add_messages(["First.", {"role": "assistant", "content": "Yes."}, "Second."])
+        assert len(yard.thread("t").prompt("openai", max_chars=1)["request"]["messages"]) == 1

@@ -45,8 +45,8 @@ def test_a_file_is_read_searched_and_edited_in_its_own_encoding_and_line_ends(
     page = tools.text("read_file", file_path="menu.txt")
     assert page == "     1\tCafé menu\n     2\tthé: 3 €\n     3\t“crème”: 4 €"
     assert tools.text("read_file", file_path="menu.txt", offset=2) == "     3\t“crème”: 4 €"
-    assert tools.text("grep", pattern="^Café menu$", path="menu.txt") == "/menu.txt:1: Café menu"
-    assert tools.text("grep", pattern="crème", path="menu.txt") == "/menu.txt:3: “crème”: 4 €"
+    assert tools.text("grep", pattern="^Café menu$", path="menu.txt") == "./menu.txt:1: Café menu"
+    assert tools.text("grep", pattern="crème", path="menu.txt") == "./menu.txt:3: “crème”: 4 €"
 
     tools.text("edit_file", file_path="menu.txt", old_string="menu\nthé", new_string="carte\npâté: 9 €\nthé")
     tools.text("edit_file", file_path="menu.txt", old_string="4 €", new_string="5 €\nfin")
@@ -69,7 +69,7 @@ def test_a_character_that_the_encoding_lacks_is_refused_and_not_mangled(tools, r
 
 def test_windows_1252_is_recognised_when_its_first_accent_comes_late(tools, root):
     (root / "late.csv").write_bytes(b"plain\r\n" * 20_000 + "Müller\r\n".encode("cp1252"))
-    assert tools.text("grep", pattern="Müller", path="late.csv") == "/late.csv:20001: Müller"
+    assert tools.text("grep", pattern="Müller", path="late.csv") == "./late.csv:20001: Müller"
     assert tools.text("read_file", file_path="late.csv", offset=20_000) == " 20001\tMüller"
     tools.text("edit_file", file_path="late.csv", old_string="Müller", new_string="Möller")
     assert (root / "late.csv").read_bytes().endswith(b"plain\r\nM\xf6ller\r\n")
@@ -79,7 +79,7 @@ def test_one_enormous_line_is_searched_edited_and_read_in_parts(tools, root):
     line = "é" * 1_500_000 + "needle" + "ü" * 1_500_000
     (root / "one.json").write_text(line, encoding="utf-8")
     found = tools.text("grep", pattern="needle", path="one.json")
-    assert found.startswith("/one.json:1: …é") and "éneedleü" in found and len(found) < 500
+    assert found.startswith("./one.json:1: …é") and "éneedleü" in found and len(found) < 500
 
     tools.text("edit_file", file_path="one.json", old_string="needle", new_string="thread")
     assert (root / "one.json").read_text(encoding="utf-8") == line.replace("needle", "thread")
@@ -100,7 +100,7 @@ def test_one_enormous_line_is_searched_edited_and_read_in_parts(tools, root):
     ],
 )
 def test_spaces_and_accents_in_names_work_in_every_tool(tools, root, name):
-    path = f"/Mes données/{name}"
+    path = f"./Mes données/{name}"
     (root / "Mes données").mkdir(exist_ok=True)
     (root / "Mes données" / name).write_text("draft")
     assert tools.text("ls", path="Mes données") == f"{path} (5 bytes)"
@@ -121,7 +121,7 @@ def test_an_accent_in_a_name_matches_however_it_is_composed(tools, root, stored,
     tools.text("edit_file", file_path=path, old_string="draft", new_string="final")
     assert (list(file.parent.iterdir()), file.read_text()) == ([file], "final")
     assert tools.text("read_file", file_path=path) == "     1\tfinal"
-    assert tools.text("glob", pattern=path) == on_disk
+    assert tools.text("glob", pattern=path) == tools.text("glob", pattern=f".{path}") == f".{on_disk}"
     assert "final" in tools.text(
         "grep", pattern="final", path=path.rpartition("/")[0], glob=path.split("/")[-1]
     )

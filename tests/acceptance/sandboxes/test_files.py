@@ -48,10 +48,10 @@ def secret(root):
 
 def test_a_file_is_written_listed_read_edited_and_deleted(tools, root):
     tools.text("write_file", file_path="/notes/plan.md", content="one\ntwo\n")
-    assert tools.text("ls") == "/notes/"
-    assert tools.text("ls", path="notes") == "/notes/plan.md (8 bytes)"
+    assert tools.text("ls") == "./notes/"
+    assert tools.text("ls", path="notes") == "./notes/plan.md (8 bytes)"
     tools.text("edit_file", file_path="notes/plan.md", old_string="two", new_string="three")
-    assert tools.text("read_file", file_path="./notes/plan.md") == "     1\tone\n     2\tthree"
+    assert tools.text("read_file", file_path="/notes/plan.md") == "     1\tone\n     2\tthree"
     assert (root / "notes/plan.md").read_text() == "one\nthree\n"
     tools.error("tool_error", "delete_file", file_path="notes")
     tools.text("delete_file", file_path="notes/plan.md")
@@ -89,13 +89,13 @@ def test_glob_and_grep_search_below_a_folder(tools, root):
     (root / "top.py").write_text("total = 1\n")
     (root / "src/deep/b.py").write_text("\nTotal = price (USD)\n")
     (root / "src/c.md").write_text("total [\n")
-    assert tools.text("glob", pattern="*.py") == "/top.py"
-    assert tools.text("glob", pattern="**/*.py") == "/src/deep/b.py\n/top.py"
-    assert tools.text("glob", pattern="*.{md,txt}", path="src") == "/src/c.md"
-    assert tools.text("grep", pattern="^total", glob="*.py") == "/top.py:1: total = 1"
-    assert tools.text("grep", pattern="(?i)total =", path="src") == "/src/deep/b.py:2: Total = price (USD)"
-    assert tools.text("grep", pattern="price (USD)") == "/src/deep/b.py:2: Total = price (USD)"
-    assert tools.text("grep", pattern="total [") == "/src/c.md:1: total ["
+    assert tools.text("glob", pattern="*.py") == "./top.py"
+    assert tools.text("glob", pattern="**/*.py") == "./src/deep/b.py\n./top.py"
+    assert tools.text("glob", pattern="*.{md,txt}", path="src") == "./src/c.md"
+    assert tools.text("grep", pattern="^total", glob="*.py") == "./top.py:1: total = 1"
+    assert tools.text("grep", pattern="(?i)total =", path="src") == "./src/deep/b.py:2: Total = price (USD)"
+    assert tools.text("grep", pattern="price (USD)") == "./src/deep/b.py:2: Total = price (USD)"
+    assert tools.text("grep", pattern="total [") == "./src/c.md:1: total ["
     assert tools.text("grep", pattern="absent") == "No matches."
 
 
@@ -134,7 +134,7 @@ def test_dots_cannot_leave_the_root(tools, secret, folder):
     calls = [*every_use(f"{folder}/secret.txt"), call("delete_file", file_path=f"{folder}/secret.txt")]
     calls += [call("ls", path=folder), call("glob", pattern=f"{folder}/*")]
     assert codes(tools, calls) == ["denied"] * 7
-    assert "Only paths under `/` are allowed" in tools.error("denied", "ls", path=folder)
+    assert "Only paths inside the working folder" in tools.error("denied", "ls", path=folder)
     assert secret.read_text() == "kept outside"
 
 
@@ -152,7 +152,7 @@ def test_a_leading_slash_means_the_root_and_errors_hold_no_server_path(tools, ro
     tools.text("write_file", file_path=str(secret), content="inside")
     assert (root / secret.relative_to("/")).read_text() == "inside"
     assert secret.read_text() == "kept outside"
-    assert tools.error("tool_error", "read_file", file_path="no.txt") == "ERROR: `/no.txt` does not exist."
+    assert tools.error("tool_error", "read_file", file_path="no.txt") == "ERROR: `./no.txt` does not exist."
 
 
 def test_a_link_cannot_leave_the_root(tools, root, secret):

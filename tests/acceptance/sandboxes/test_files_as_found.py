@@ -102,14 +102,14 @@ def test_a_file_in_a_legacy_encoding_is_read_searched_and_edited(tools, root, en
     text, lines = LEGACY[encoding], LEGACY[encoding].splitlines()
     (root / "people.csv").write_bytes(text.encode(encoding))
     assert tools.text("read_file", file_path="people.csv", offset=2) == f"     3\t{lines[2]}"
-    assert tools.text("grep", pattern=lines[1], path="people.csv") == f"/people.csv:2: {lines[1]}"
+    assert tools.text("grep", pattern=lines[1], path="people.csv") == f"./people.csv:2: {lines[1]}"
     tools.text("edit_file", file_path="people.csv", old_string=lines[1], new_string=lines[0])
     assert (root / "people.csv").read_bytes() == text.replace(lines[1], lines[0]).encode(encoding)
 
 
 def test_gbk_is_recognised_when_it_starts_late(tools, root):
     (root / "late.log").write_bytes(b"plain\n" * 20_000 + LEGACY["gbk"].encode("gbk"))
-    assert tools.text("grep", pattern="张伟", path="late.log") == "/late.log:20002: 张伟,北京"
+    assert tools.text("grep", pattern="张伟", path="late.log") == "./late.log:20002: 张伟,北京"
 
 
 def fetched(tools, site, body, content_type):
@@ -210,17 +210,17 @@ def found_by(tools, name, pattern, path):
     ],
 )
 def test_brackets_in_a_glob_match_themselves_as_well(tools, project, name, pattern, folders):
-    assert found_by(tools, name, pattern, "project")[1] == [f"/project/app/{f}/page.tsx" for f in folders]
+    assert found_by(tools, name, pattern, "project")[1] == [f"./project/app/{f}/page.tsx" for f in folders]
 
 
 @pytest.mark.parametrize("name", ["glob", "grep"])
 def test_a_glob_that_starts_with_an_exclamation_mark_leaves_files_out(tools, project, name):
-    assert found_by(tools, name, "!*.md", "project/notes")[1] == ["/project/notes/b.txt"]
+    assert found_by(tools, name, "!*.md", "project/notes")[1] == ["./project/notes/b.txt"]
 
 
 @pytest.mark.parametrize("name", ["glob", "grep"])
 def test_a_shells_extended_glob_finds_its_files_or_is_refused(tools, project, name):
     entry, paths = found_by(tools, name, "*.@(txt|csv)", "project/notes")
-    assert paths == ["/project/notes/b.txt"] or (entry["status"] == "error" and "{" in entry["content"]), (
+    assert paths == ["./project/notes/b.txt"] or (entry["status"] == "error" and "{" in entry["content"]), (
         entry
     )

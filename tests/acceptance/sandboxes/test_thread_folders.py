@@ -152,7 +152,7 @@ def test_threads_and_tenants_each_have_their_own_folder(server, tools):
     colleague, stranger = Caller(server, "colleague"), Caller(server, tools.thread, headers=TENANT_B)
     assert server.http.get(tools.file_url("work", "mine.txt"), headers=TENANT_B).status_code == 404
     assert colleague.text("ls") == stranger.text("ls") == stranger.text("team_ls") == "The folder is empty."
-    assert colleague.text("team_ls") == "/ours.txt (1 bytes)"
+    assert colleague.text("team_ls") == "./ours.txt (1 bytes)"
 
 
 def test_thread_and_tenant_ids_never_act_as_paths(server):
@@ -170,7 +170,7 @@ def test_thread_and_tenant_ids_never_act_as_paths(server):
 def test_a_threads_folder_needs_a_thread_or_the_header_that_names_one(server, tools):
     assert "thread" in Caller(server).error("denied", "ls")
     tools.text("write_file", file_path="a.txt", content="x")
-    assert Caller(server, headers={"Toolyard-Thread": tools.thread}).text("ls") == "/a.txt (1 bytes)"
+    assert Caller(server, headers={"Toolyard-Thread": tools.thread}).text("ls") == "./a.txt (1 bytes)"
 
 
 def test_deleting_a_thread_erases_its_folder(server, tools):
@@ -188,7 +188,7 @@ def test_calls_on_one_file_run_in_message_order(tools):
     calls += [call("grep", pattern="12"), call("delete_file", file_path="n.txt"), call("ls")]
     said = contents(tools, *calls)
     assert said[2:-3:2] == [f"     1\t{n}" for n in range(1, 13)]
-    assert said[-3:] == ["/n.txt:1: 12", "Deleted /n.txt.", "The folder is empty."]
+    assert said[-3:] == ["./n.txt:1: 12", "Deleted ./n.txt.", "The folder is empty."]
 
 
 def test_shell_commands_and_file_calls_in_one_folder_run_in_message_order(tools):

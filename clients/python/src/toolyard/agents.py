@@ -160,4 +160,4 @@ def tools(
             needs_approval=needs_approval if tool["approval"] else False,
         )
 
-    return [adapt(tool) for tool in bridge.do(bridge.list_tools(context))]
+    return [adapt(tool) for tool in bridge.do(bridge.list_tools(context, thread))]

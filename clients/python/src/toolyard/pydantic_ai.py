@@ -108,7 +108,9 @@ class ToolyardToolset(AbstractToolset[Any]):
         return self._id
 
     async def get_tools(self, ctx: Run) -> dict[str, ToolsetTool[Any]]:
-        listed = await self._bridge.ado(self._bridge.list_tools(resolve(self._context, ctx)))
+        listed = await self._bridge.ado(
+            self._bridge.list_tools(resolve(self._context, ctx), self._thread_of(ctx))
+        )
         tools = {tool["name"]: tool for tool in listed}
         return {
             name: _Tool(
@@ -124,6 +126,10 @@ class ToolyardToolset(AbstractToolset[Any]):
             for name, tool in tools.items()
         }
 
+    def _thread_of(self, run: Run) -> str:
+        thread = resolve(self._thread, run)
+        return id_text((run.conversation_id or run.run_id) if thread is None else thread)
+
     def _turn(self, run: Run) -> Turn:
         prompt, trail = None, list[object]()
         spoken = [at for at, message in enumerate(run.messages) if isinstance(message, ModelResponse)]
@@ -137,11 +143,9 @@ class ToolyardToolset(AbstractToolset[Any]):
             trail.append(
                 [text if isinstance(text := getattr(part, "content", ""), str) else "" for part in said]
             )
-        thread = resolve(self._thread, run)
-        thread = (run.conversation_id or run.run_id) if thread is None else thread
         question, asked_at = (_text(prompt), prompt.timestamp) if prompt else ("", run.run_id)
         context = resolve(self._context, run) or {}
-        return Turn(id_text(thread), question, f"user-{digest(asked_at)}", digest(trail), context)
+        return Turn(self._thread_of(run), question, f"user-{digest(asked_at)}", digest(trail), context)
 
     async def call_tool(self, name: str, tool_args: dict[str, Any], ctx: Run, tool: ToolsetTool[Any]) -> Any:
         call = Call(self._turn(ctx), ctx.tool_call_id or "call", name, tool_args, ctx.tool_call_approved)

@@ -158,7 +158,7 @@ export async function tools(yard: Toolyard, options: AdapterOptions = {}): Promi
   });
 
   const adapted: [string, ToolSet[string]][] = [];
-  for await (const tool of yard.tools.list({ toolset, context: options.context })) {
+  for await (const tool of yard.tools.list({ toolset, context: options.context, thread: options.thread })) {
     if (!tool.deferred) adapted.push([tool.name, adapt(tool)]);
   }
   return Object.fromEntries(adapted);

@@ -29,7 +29,15 @@ impl<'a> Reduction<'a> {
 
     /// A call's update and `goto` are applied whole, or else the call fails.
     pub fn take(&mut self, finished: &mut Finished) {
-        let Ok(output) = &finished.outcome else { return };
+        let Ok(output) = &finished.outcome else {
+            let so_far =
+                Output { updates: std::mem::take(&mut finished.updates_so_far), ..Output::default() };
+            match self.apply(&so_far) {
+                Ok(()) => finished.updates_so_far = so_far.updates,
+                Err(error) => finished.content.add_note(&error.message),
+            }
+            return;
+        };
         self.edit.head.note_found(&output.found);
         if let Err(mut error) = self.apply(output) {
             error.message += &format!(" The tool's own result was: {}", finished.content.text());

@@ -14,7 +14,10 @@ use crate::engine::answer::CallReport;
 use crate::engine::batch::Batch;
 use crate::engine::progress::{self, Progress, Stage};
 use crate::model::{CallError, Effect, ErrorCode, Refusal};
-use crate::policy::{self, Audience, BatchContext, Ending, Finished, Halt, Interruption, Resolution, Tool};
+use crate::policy::{
+    self, Audience, BatchContext, Ending, Entry, Finished, Halt, Interruption, Resolution, Step, StepState,
+    Tool,
+};
 use crate::{json, telemetry};
 
 enum CallEnd {
@@ -26,13 +29,8 @@ enum CallEnd {
 
 /// Runs every call that can run. One that must follow a suspended call does not start.
 pub async fn run_all(context: &Context<'_>) -> Result<(), Interruption> {
-    let Batch { plan, catalog, .. } = context.batch;
-    let tools: Vec<_> = (plan.calls.iter())
-        .map(|call| match &call.withheld {
-            Some(why) => Err(ErrorCode::Rejected.error(format!("This call was not run: {why}."))),
-            None => catalog.resolve(&call.name),
-        })
-        .collect();
+    let tools: Vec<_> =
+        (0..context.batch.plan.calls.len()).map(|position| tool_of(context, position)).collect();
     let mut is_done: Vec<_> = context.recorder.all().iter().map(Progress::is_finished).collect();
     let is_held = progress::held_back(&context.recorder.all());
     let mut queued = predecessors(context, &tools);
@@ -54,6 +52,32 @@ pub async fn run_all(context: &Context<'_>) -> Result<(), Interruption> {
         }
     }
     storage_failure.map_or(Ok(()), |refusal| Err(Interruption::StorageFailed(refusal)))
+}
+
+fn tool_of<'a>(context: &Context<'a>, position: usize) -> Result<&'a Tool, CallError> {
+    let Batch { plan, catalog, .. } = context.batch;
+    let (call, progress) = (&plan.calls[position], context.recorder.call(position));
+    if let Some(why) = &call.withheld {
+        return Err(ErrorCode::Rejected.error(format!("This call was not run: {why}.")));
+    }
+    if progress.journal.is_empty() {
+        return catalog.resolve(&call.name);
+    }
+    // A person's refusal or answer needs no definition, and stands whatever has become of that.
+    let ending = progress.own_approval().and_then(|approval| approval.ended.as_deref());
+    if let Some(Ending { resolution: Resolution::Failed(_) | Resolution::Answered(_), .. }) = ending
+        && let Some(tool) = catalog.get(&call.name)
+    {
+        return Ok(tool);
+    }
+    let open_steps = progress.journal.below("").filter_map(|(_, entry)| match entry {
+        Entry::Step(Step { name, state: StepState::Asked | StepState::Suspended, .. }) => Some(name),
+        _ => None,
+    });
+    match open_steps.chain([&call.name]).find(|name| catalog.is_unsettled(name)) {
+        Some(name) => Err(ErrorCode::Unavailable.error(format!("A lookup that `{name}` needs is down."))),
+        None => catalog.resolve(&call.name),
+    }
 }
 
 /// Each call's position, and those of the earlier calls that it must follow.

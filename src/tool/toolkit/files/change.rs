@@ -3,7 +3,7 @@ use std::io::Read;
 use serde::Deserialize;
 
 use super::line_ends::{self, Search};
-use super::{Room, unreadable};
+use super::{Room, patch, unreadable};
 use crate::config_text::Size;
 use crate::model::Output;
 use crate::source::files::{FileError, FilePath, Folder};
@@ -85,7 +85,7 @@ pub fn edit_file(folder: &Folder, args: EditFile, _: Room) -> Result<Output, Fil
                 .map(|edited| (edited, format!("Inserted the text after line {line}")))
         }
         (true, None) if args.is_patch => {
-            patched(text.to_string(), &args.new_string).map(|edited| (edited, "Applied the patch".to_owned()))
+            patch::apply(&text, &args.new_string).map(|edited| (edited, "Applied the patch".to_owned()))
         }
         (true, None) => Err("`old_string` is empty".to_owned()),
     }
@@ -110,20 +110,6 @@ fn replaced(text: &str, args: &EditFile) -> Result<(String, String), String> {
             Ok((search.replace_with(&args.new_string), done))
         }
     }
-}
-
-fn patched(text: String, hunks: &str) -> Result<String, String> {
-    const NAME: &str = "the file";
-    let patch = format!(
-        "*** Begin Patch\n*** Update File: {NAME}\n{}\n*** End Patch",
-        hunks.trim_end_matches(['\r', '\n'])
-    );
-    let mut files =
-        zenpatch::apply(&patch, &[(NAME.to_owned(), text)].into()).map_err(|error| error.to_string())?;
-    files
-        .remove(NAME)
-        .filter(|_| files.is_empty())
-        .ok_or_else(|| "a patch can change one file, and cannot move it".to_owned())
 }
 
 fn too_large() -> String {

@@ -2,6 +2,7 @@
 
 mod change;
 mod line_ends;
+mod patch;
 mod pattern;
 mod read;
 mod search;
@@ -158,6 +159,7 @@ pub fn fuzz(text: &str, wanted: &str) {
     let _ = pattern::PathPattern::new(wanted).map(|glob| glob.selects(&[text]));
     let _ = pattern::TextPattern::new(wanted);
     line_ends::converted(wanted, line_ends::first(text));
+    let _ = patch::apply(text, wanted);
     if !wanted.is_empty() {
         line_ends::Search::new(text, wanted).replace_with("new\n");
     }

@@ -2,11 +2,14 @@
 
 import ast
 import base64
+import contextlib
 import importlib
+import inspect
 import io
 import json
 import linecache
 import os
+import re
 import signal
 import sys
 import traceback
@@ -26,7 +29,7 @@ class Figures:
     """A matplotlib backend that keeps what is shown."""
 
     def __init__(self) -> None:
-        self.images: list[str] = []
+        self.images: dict[str, None] = {}
         self.backend = backend = types.ModuleType("toolyard_figures")
         vars(backend).update(show=self.collect, __getattr__=self.lazily)
         sys.modules[backend.__name__] = backend
@@ -44,7 +47,7 @@ class Figures:
     def add(self, figure: Any) -> None:
         png = io.BytesIO()
         figure.savefig(png, format="png", dpi=100, bbox_inches="tight")
-        self.images.append(base64.b64encode(png.getvalue()).decode())
+        self.images[base64.b64encode(png.getvalue()).decode()] = None
 
     def collect(self, *_: object, **__: object) -> None:
         if pyplot := sys.modules.get("matplotlib.pyplot"):
@@ -55,7 +58,7 @@ class Figures:
                 pyplot.close("all")
 
     def take(self, room: int) -> list[str]:
-        images, self.images = self.images, []
+        images, self.images = list(self.images), {}
         kept: list[str] = []
         for image in images[:MOST_FIGURES]:
             if len(image) <= room:
@@ -72,30 +75,35 @@ class Session:
         self.main = sys.modules["__main__"] = types.ModuleType("__main__")
         self.figures = Figures()
         self.calls = 0
+        vars(self.main)["display"] = self.display
 
     def evaluate(self, code: str) -> str | None:
         self.calls += 1
-        name = f"<call {self.calls}>"
+        name, code = f"<call {self.calls}>", re.sub(r"(?m)^%matplotlib\b.*", "", code)
         linecache.cache[name] = (len(code), None, code.splitlines(keepends=True), name)
         module = compile(code, name, "exec", ast.PyCF_ONLY_AST)
         assert isinstance(module, ast.Module)
         last = module.body.pop() if module.body and isinstance(module.body[-1], ast.Expr) else None
-        exec(compile(module, name, "exec"), vars(self.main))
-        value = (
-            eval(compile(ast.Expression(last.value), name, "eval"), vars(self.main))
-            if isinstance(last, ast.Expr)
-            else None
-        )
-        # A figure that pyplot no longer holds, or never did, is shown by naming it.
-        if type(value).__module__ == "matplotlib.figure" and not self.is_open(value):
-            self.figures.add(value)
+        self.execute(module, name, "exec")
+        value = self.execute(ast.Expression(last.value), name, "eval") if isinstance(last, ast.Expr) else None
+        shown = None if code.rstrip().endswith(";") else self.show(value)
         self.figures.collect()
+        return shown
+
+    def execute(self, tree: ast.Module | ast.Expression, name: str, mode: str) -> object:
+        code = compile(tree, name, mode, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+        value = eval(code, vars(self.main))
+        return (
+            importlib.import_module("asyncio").run(value) if code.co_flags & inspect.CO_COROUTINE else value
+        )
+
+    def show(self, value: object) -> str | None:
+        if type(value).__module__ == "matplotlib.figure":
+            self.figures.add(value)
         return None if value is None else repr(value)
 
-    @staticmethod
-    def is_open(figure: Any) -> bool:
-        pyplot = sys.modules.get("matplotlib.pyplot")
-        return pyplot is not None and pyplot.fignum_exists(getattr(figure.canvas.manager, "num", None))
+    def display(self, *values: object) -> None:
+        print(*map(self.show, values), sep="\n")
 
     def run(self, code: str, seconds: float, room: int) -> dict[str, Any]:
         value, error, timed_out = None, None, False
@@ -111,6 +119,9 @@ class Session:
             if pyplot := sys.modules.get("matplotlib.pyplot"):
                 pyplot.close("all")
         figures = self.figures.take(2 * room)
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):
+                stream.flush()
         return {
             "value": cut(value, room),
             "error": cut(error, room),
@@ -148,6 +159,7 @@ def serve() -> None:
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(name, "1")
     sys.path.insert(0, "")
+    os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     session, own = Session(), os.getpid()
     for line in requests:
         request = json.loads(line)

@@ -4,6 +4,7 @@ mod session;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -14,10 +15,11 @@ use serde_json::json;
 use tokio::process::Command;
 
 use self::session::{Ran, Session, Sessions};
-use super::Ready;
 use super::functions::interpreter::{Language, ask};
+use super::{Ready, Wanted};
 use crate::config_text::{Period, Place, Problem};
-use crate::model::{Block, CallError, Content, ErrorCode, Outcome, Output, Service};
+use crate::json;
+use crate::model::{Block, CallError, Content, ErrorCode, Key, Outcome, Output, Service};
 use crate::tool::process::{Enclosure, EnclosureSettings, Owner, WorkingFolder, shortened, tail};
 use crate::tool::{Body, Invocation, Resources};
 
@@ -60,14 +62,14 @@ struct Installation {
 struct RunPython {
     executable: PathBuf,
     enclosure: Enclosure,
-    sessions: Sessions,
+    sessions: Arc<Sessions>,
 }
 
 impl KernelToolkit {
     pub async fn build(
         &self,
         resources: &Resources,
-        confine: bool,
+        wanted: &Wanted,
         at: &Place,
     ) -> Result<Vec<Ready>, Problem> {
         let interpreter = Language::Python.interpreter(self.interpreter.as_deref(), at);
@@ -79,11 +81,20 @@ impl KernelToolkit {
         let Installation { executable, read } = ask(command, &self.env, explain, at).await?;
 
         let (source, read) = (self.source.as_deref(), &[self.read.as_slice(), &read].concat());
-        let settings = EnclosureSettings { source, env: &self.env, read, network: self.network, confine };
+        let settings = EnclosureSettings {
+            source,
+            env: &self.env,
+            read,
+            network: self.network,
+            confine: wanted.confine,
+        };
         let enclosure =
             Enclosure::new(&settings, resources, at)?.with_skills(self.skills.as_ref(), resources, at)?;
-        let sessions =
-            Sessions::new(self.sessions.map_or(SESSIONS, usize::from), self.idle.map_or(IDLE, |idle| idle.0));
+        let (most, idle) =
+            (self.sessions.map_or(SESSIONS, usize::from), self.idle.map_or(IDLE, |idle| idle.0));
+        let program = enclosure.program(Vec::new(), &WorkingFolder::default(), &resources.limits);
+        let identity = (&wanted.prefix, &executable, source, most, idle, program.env, program.policy);
+        let sessions = Sessions::shared(Key::of([json::to_vec(&identity)]), most, idle);
         // With no folder, a message's calls must still reach the session in their order.
         let built =
             Enclosure::built(source.or(Some("(python)")), RunPython { executable, enclosure, sessions });
@@ -149,7 +160,9 @@ async fn answer(ran: Ran, notice: &str, working: &WorkingFolder, call: &Invocati
             .error(format!("The code timed out and was interrupted. Its variables are kept.\n{shown}")));
     }
     if error.is_some() {
-        return Err(ErrorCode::ToolError.error(shown).typed("PythonError"));
+        let unseen =
+            if figures.is_empty() { "" } else { "\n[Figures are not shown with an error. Draw them again.]" };
+        return Err(ErrorCode::ToolError.error(shown + unseen).typed("PythonError"));
     }
     let result = json!({"output": printed, "value": value.map(|_| last), "figures": figures.len()});
     let text = format!(

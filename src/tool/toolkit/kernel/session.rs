@@ -1,6 +1,7 @@
 //! Python processes that stay running, and the talk with their driver.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -49,7 +50,18 @@ pub struct Ran {
 }
 
 impl Sessions {
-    pub fn new(most: usize, lifetime: Duration) -> Self {
+    /// A reload that leaves a toolkit's `identity` as it was keeps its sessions.
+    pub fn shared(identity: Key, most: usize, lifetime: Duration) -> Arc<Self> {
+        static IN_USE: LazyLock<Mutex<HashMap<Key, Weak<Sessions>>>> = LazyLock::new(Mutex::default);
+        let mut in_use = IN_USE.lock();
+        in_use.retain(|_, sessions| sessions.strong_count() > 0);
+        let sessions =
+            in_use.get(&identity).and_then(Weak::upgrade).unwrap_or_else(|| Self::new(most, lifetime).into());
+        in_use.insert(identity, Arc::downgrade(&sessions));
+        sessions
+    }
+
+    fn new(most: usize, lifetime: Duration) -> Self {
         let idle = Arc::<Mutex<IndexMap<Key, (Session, Instant)>>>::default();
         let watched = Arc::downgrade(&idle);
         tokio::spawn(async move {
@@ -163,7 +175,7 @@ impl Session {
                 Some(_) if printed.len() > 2 * most => {
                     return Err(Some(call.facts.limits.result_too_large()));
                 }
-                None if printed.len() > most / 4 + 1024 => leave_out_middle(printed, most / 16),
+                None if printed.len() > most / 2 + 1024 => leave_out_middle(printed, most / 8),
                 _ => {}
             }
             searched = printed.len().saturating_sub(mark.len());

@@ -113,9 +113,10 @@ impl Shelf<'_> {
 
     /// Every copy is made before anything is deleted, so a failure loses nothing.
     pub async fn rename(&self, old: &str, new: &str) -> Outcome {
-        if old.is_empty() {
-            return Err(refused(old, "the root cannot be renamed"));
+        if new.is_empty() {
+            return Err(refused(new, "it exists already"));
         }
+
         let items = self.at(old).await?;
         let moved: Vec<_> =
             items.iter().map(|item| (format!("{new}{}", &key_of(item)[old.len()..]), item)).collect();

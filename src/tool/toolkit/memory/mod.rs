@@ -69,10 +69,7 @@ impl MemoryToolkit {
                 // An insertion is not the same when it is made twice.
                 if self.native { Effect::Write } else { Effect::Idempotent },
             )
-            .behind(
-                native(Native::Remember),
-                json!({"in_place_of": string, "insert_line": count, "renamed_from": string}),
-            ),
+            .behind(native(Native::Remember), json!({"in_place_of": string, "insert_line": count})),
             tool(
                 "recall",
                 "Search the facts that were saved with `remember`, best match first.",
@@ -88,7 +85,7 @@ impl MemoryToolkit {
                 Action::Forget,
                 Effect::Idempotent,
             )
-            .behind(native(Native::Forget), json!({"or_folder": {"type": "boolean"}})),
+            .behind(native(Native::Forget), json!({"or_folder": {"type": "boolean"}, "moving_to": string})),
         ]
     }
 }
@@ -117,7 +114,7 @@ impl Body for Memory {
         let shelf = Shelf { namespace: &namespace, host: call.host };
         let number = |name| arg(name).as_u64().and_then(|number| usize::try_from(number).ok());
         match self.action {
-            Action::Remember if let Some(old) = arg("renamed_from").as_str() => shelf.rename(old, &key).await,
+            Action::Forget if let Some(new) = arg("moving_to").as_str() => shelf.rename(&key, new).await,
             Action::Remember => {
                 let given = json::as_text(arg("text"));
                 let text = match (arg("in_place_of").as_str(), number("insert_line")) {

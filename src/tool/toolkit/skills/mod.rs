@@ -2,6 +2,7 @@
 
 mod shelf;
 
+use std::collections::HashMap;
 use std::io::Read;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
@@ -23,6 +24,8 @@ use crate::text::Charset;
 use crate::tool::{Body, Built, Invocation, Resources};
 
 const FILES_NAMED: usize = 200;
+/// So that a folder of assets does not crowd out the scripts.
+const NAMED_IN_A_FOLDER: usize = 50;
 /// Half of a skill's instructions would mislead.
 const LONGEST_ANSWER: usize = 200_000;
 
@@ -121,11 +124,15 @@ impl Body for Load {
 }
 
 fn file_names(folder: &Folder) -> Result<Vec<String>, FileError> {
-    let mut names = Vec::new();
+    let (mut names, mut counts) = (Vec::new(), HashMap::<String, usize>::new());
     folder.walk(&FilePath::default(), |entry| {
         let path = entry.path.as_str();
         if !path.eq_ignore_ascii_case(shelf::FILE) && !path.split('/').any(shelf::is_clutter) {
-            names.push(path.to_owned());
+            let top = path.split_once('/').map_or("", |(top, _)| top);
+            let count = *counts.entry(top.to_owned()).and_modify(|count| *count += 1).or_insert(0);
+            names.extend((count <= NAMED_IN_A_FOLDER).then(|| {
+                if count < NAMED_IN_A_FOLDER { path.to_owned() } else { format!("(and more in ./{top})") }
+            }));
         }
         if names.len() > FILES_NAMED { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     })?;
@@ -144,6 +151,10 @@ impl Body for ReadFile {
 
 fn read(folder: &Folder, wanted: &Wanted, most_bytes: u64, room: usize) -> Result<Output, FileError> {
     let path = FilePath::parse(&wanted.path)?;
+    // A skill's folder may hold a `.env` or a `.git`.
+    if path.as_str().split('/').any(|name| name.starts_with('.')) {
+        return Err(FileError::NotFound(path.to_string()));
+    }
     let ((file, size), mut bytes) = (folder.read(&path)?, Vec::new());
     if size > most_bytes {
         return Err(FileError::Invalid(format!(

@@ -1,14 +1,15 @@
 //! Finds the skills in a folder, and reads what can be understood of each.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use gray_matter::engine::Engine;
 use gray_matter::{Matter, Pod};
 use indexmap::IndexMap;
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::config_text::{Place, Problem};
-use crate::json::{self, Object};
 use crate::text;
 
 pub const FILE: &str = "SKILL.md";
@@ -46,7 +47,7 @@ impl Shelf {
     }
 
     fn search(&mut self, root: &Path, folder: &Path, at: &Place) -> std::io::Result<()> {
-        let entries = std::fs::read_dir(at.depend_on(root.join(folder)))?;
+        let (began, entries) = (SystemTime::now(), std::fs::read_dir(root.join(folder))?);
         let mut names: Vec<_> =
             entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect();
         names.sort();
@@ -58,6 +59,8 @@ impl Shelf {
             self.remarks.extend(remarks.iter().map(|remark| format!("{}: {remark}", file.display())));
             return Ok(());
         }
+        // A skill's own folder is not watched, since its other files are read when they are asked for.
+        at.depended_on(root.join(folder), began);
         for below in names.iter().filter(|name| !is_clutter(name)).map(|name| folder.join(name)) {
             if below.components().count() <= DEEPEST
                 && root.join(&below).is_dir()
@@ -93,6 +96,14 @@ impl Engine for Unread {
     }
 }
 
+#[derive(Default, Deserialize)]
+struct Front {
+    name: Option<String>,
+    description: Option<String>,
+    #[serde(default, rename = "disable-model-invocation")]
+    is_for_people: bool,
+}
+
 /// A skill's name, description and instructions.
 fn understand(
     text: &str,
@@ -101,22 +112,29 @@ fn understand(
 ) -> Result<(String, String, String), String> {
     let parts =
         Matter::<Unread>::new().parse::<Value>(text.trim_start()).map_err(|error| error.to_string())?;
-    let fields = serde_saphyr::from_str::<Option<Object>>(&parts.matter)
+    let front = serde_saphyr::from_str::<Option<Front>>(&parts.matter)
         .map(Option::unwrap_or_default)
-        .unwrap_or_else(|_| {
-            remarks
-                .push("its front matter is not valid YAML. Put a value that has `: ` in quotes".to_owned());
+        .unwrap_or_else(|error| {
+            remarks.push(format!(
+                "its front matter is not valid YAML: {}",
+                error.to_string().lines().next().unwrap_or_default()
+            ));
             line_by_line(&parts.matter)
         });
-    let field = |key| {
-        let words = json::as_text(fields.get(key).filter(|value| !value.is_null())?)
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" ");
-        (!words.is_empty()).then_some(words)
+    if front.is_for_people {
+        return Err("it says `disable-model-invocation`".to_owned());
+    }
+    let words = |field: Option<String>| {
+        Some(field?.split_whitespace().collect::<Vec<_>>().join(" ")).filter(|words| !words.is_empty())
     };
-    let description = field("description").ok_or("it has no front matter with a `description`")?;
-    let name = field("name").unwrap_or_else(|| {
+    let mut description = words(front.description).ok_or("it has no front matter with a `description`")?;
+    if let Some(written) = words(line_by_line(&parts.matter).description)
+        .filter(|written| written.starts_with(&format!("{description} #")))
+    {
+        remarks.push("YAML takes ` #` for the start of a comment. Put the description in quotes".to_owned());
+        description = written;
+    }
+    let name = words(front.name).unwrap_or_else(|| {
         remarks.push("it has no `name`, so it takes its folder's".to_owned());
         folder_name.to_owned()
     });
@@ -140,9 +158,9 @@ fn understand(
 }
 
 /// Many skills have `description: Use when: ...`, which their authors' own tools take.
-fn line_by_line(matter: &str) -> Object {
+fn line_by_line(matter: &str) -> Front {
     let mut fields: Vec<(String, String)> = Vec::new();
-    for line in matter.lines() {
+    for line in matter.lines().filter(|line| !line.starts_with('#')) {
         match (line.split_once(':').filter(|_| !line.starts_with(char::is_whitespace)), fields.last_mut()) {
             (Some((key, value)), _) => {
                 fields.push((key.to_owned(), value.trim().trim_start_matches(['>', '|', '-']).to_owned()))
@@ -151,7 +169,17 @@ fn line_by_line(matter: &str) -> Object {
             (None, None) => {}
         }
     }
-    fields.into_iter().map(|(key, value)| (key, value.trim().trim_matches(['"', '\'']).into())).collect()
+    let field = |wanted: &str| {
+        let value = fields.iter().find(|(key, _)| key == wanted)?.1.trim();
+        let unquoted =
+            ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
+        Some(unquoted.unwrap_or(value).to_owned())
+    };
+    Front {
+        name: field("name"),
+        description: field("description"),
+        is_for_people: field("disable-model-invocation").is_some_and(|value| value == "true"),
+    }
 }
 
 #[cfg(test)]
@@ -167,5 +195,16 @@ mod tests {
         let skill = understand(text, "pdf", &mut remarks).unwrap();
         assert_eq!(skill, ("pdf".into(), "Use when: a form is to be filled".into(), "A\n---\nB".into()));
         assert_eq!(remarks.len(), 1);
+    }
+
+    #[test]
+    fn a_description_is_kept_as_it_was_written() {
+        for written in ["Fix issue #12 in C#", "Use when: they say \"hi\"", "1.10"] {
+            let text = format!("---\nname: a\n# a comment\ndescription: {written}\n---\n");
+            assert_eq!(
+                understand(&text, "a", &mut Vec::new()).unwrap(),
+                ("a".into(), written.into(), String::new())
+            );
+        }
     }
 }

@@ -57,13 +57,15 @@ class Bridge:
             return await asyncio.to_thread(self.do, work)
         return await self._client._driver.run(work(self._client))
 
-    def list_tools(self, context: object = None) -> Work[list[Tool]]:
-        """Computed definitions see `context` if it is known already, and is no function of a run."""
+    def list_tools(self, context: object, thread: Any) -> Work[list[Tool]]:
+        """Computed definitions see each of these if it is known already, and is no function of a run."""
         headers = context_header(context if isinstance(context, Mapping) else None)
+
+        query = {"toolset": self._toolset, "thread": None if callable(thread) else thread}
 
         def work(client: Client) -> Plan[list[Tool]]:
             tools: list[Tool] = []
-            request = Request("GET", path("tools"), {"toolset": self._toolset}, headers=headers)
+            request = Request("GET", path("tools"), query, headers=headers)
             yield from handled(client._pages(request, "tools"), tools.append)
             return [tool for tool in tools if not tool.get("deferred")]
 

@@ -95,7 +95,9 @@ class ToolyardMiddleware(AgentMiddleware[_State, Any, Any]):
     ) -> None:
         self._bridge = Bridge(yard, toolset, secret_context, waiting, can_pause=True)
         self._thread, self._context = thread, context
-        self._offered = {tool["name"]: tool for tool in self._bridge.do(self._bridge.list_tools(context))}
+        self._offered = {
+            tool["name"]: tool for tool in self._bridge.do(self._bridge.list_tools(context, thread))
+        }
         self.tools = [self._adapt(tool) for tool in self._offered.values()]
 
     def before_agent(self, state: _State, runtime: Runtime[Any]) -> dict[str, Any]:
