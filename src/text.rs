@@ -107,9 +107,7 @@ pub fn ends_lines_with_cr(text: &str) -> bool {
 
 /// Reads a whole text file in whichever common encoding it was saved.
 pub fn read_file(path: &std::path::Path) -> std::io::Result<String> {
-    let bytes = std::fs::read(path)?;
-    Charset::of_text(&bytes, true)
-        .and_then(|charset| charset.decode(&bytes))
+    decode_whole(&std::fs::read(path)?)
         .ok_or_else(|| std::io::Error::other("it is not text, or is UTF-16 without a byte-order mark"))
 }
 
@@ -122,6 +120,11 @@ pub fn with_lines_inserted(text: &str, after: usize, new: &str, line_end: &str) 
     let (before, rest) = text.split_at(text.split_inclusive('\n').take(after).map(str::len).sum());
     let end_of = |part: &str| if part.is_empty() || part.ends_with('\n') { "" } else { line_end };
     Ok([before, end_of(before), new, end_of(new), rest].concat())
+}
+
+/// A whole file's bytes as text, unless they are binary.
+pub fn decode_whole(bytes: &[u8]) -> Option<String> {
+    Charset::of_text(bytes, true)?.decode(bytes)
 }
 
 #[cfg(test)]

@@ -20,7 +20,7 @@ fn type_of(item: &Value) -> &str {
     item["type"].as_str().unwrap_or_default()
 }
 
-pub fn call_id(item: &Value) -> &Value {
+fn call_id(item: &Value) -> &Value {
     match type_of(item) {
         "mcp_approval_request" => &item["id"],
         "mcp_approval_response" => &item["approval_request_id"],
@@ -29,11 +29,15 @@ pub fn call_id(item: &Value) -> &Value {
     }
 }
 
+fn is_run_by_caller(tool: &str, item: &Value) -> bool {
+    matches!(tool, "function" | "custom_tool" | "computer" | "local_shell" | "shell" | "apply_patch")
+        || item["execution"] == "client"
+}
+
 /// Whether it is the result of a tool that the caller runs, and not the provider.
 pub fn is_result(item: &Value) -> bool {
     match type_of(item).strip_suffix("_call_output") {
-        Some("function" | "custom_tool" | "computer" | "local_shell" | "shell" | "apply_patch") => true,
-        Some(_) => item["execution"] == "client",
+        Some(tool) => is_run_by_caller(tool, item),
         None => {
             item["type"] == "mcp_approval_response"
                 || (item["type"] == "tool_search_output" && item["execution"] == "client")
@@ -47,8 +51,7 @@ pub fn are_calls(items: &[Value]) -> Vec<bool> {
     let is_call = |item: &Value| match type_of(item).strip_suffix("_call") {
         Some("function") => true,
         _ if answered.contains(call_id(item)) => false,
-        Some("custom_tool" | "computer" | "local_shell" | "shell" | "apply_patch") => true,
-        Some(_) => item["execution"] == "client",
+        Some(tool) => is_run_by_caller(tool, item),
         None => item["type"] == "mcp_approval_request",
     };
     items.iter().map(is_call).collect()

@@ -20,7 +20,7 @@ use crate::config_text::{Place, Placed, Problem};
 use crate::json;
 use crate::model::{Block, CallError, Effect, ErrorCode, Outcome, Output};
 use crate::source::files::{FileError, FilePath, FileSource, Folder};
-use crate::text::Charset;
+use crate::text;
 use crate::tool::{Body, Built, Invocation, Resources};
 
 const FILES_NAMED: usize = 200;
@@ -165,8 +165,7 @@ fn read(folder: &Folder, wanted: &Wanted, most_bytes: u64, room: usize) -> Resul
     if let Some(mime_type) = Block::image_type(&bytes) {
         return Ok(Output::of_image(&bytes, mime_type));
     }
-    let text = Charset::of_text(&bytes, true).and_then(|charset| charset.decode(&bytes));
-    let text = text.ok_or_else(|| {
+    let text = text::decode_whole(&bytes).ok_or_else(|| {
         FileError::Invalid(format!("`{path}` is a binary file of {size} bytes: neither text nor an image."))
     })?;
     let mut rest = text.chars().skip(wanted.offset);

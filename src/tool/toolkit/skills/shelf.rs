@@ -199,7 +199,7 @@ mod tests {
 
     #[test]
     fn a_description_is_kept_as_it_was_written() {
-        for written in ["Fix issue #12 in C#", "Use when: they say \"hi\"", "1.10"] {
+        for written in ["Post in #help about C#", "Use when: they say \"hi\"", "1.10"] {
             let text = format!("---\nname: a\n# a comment\ndescription: {written}\n---\n");
             assert_eq!(
                 understand(&text, "a", &mut Vec::new()).unwrap(),
