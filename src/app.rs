@@ -22,6 +22,7 @@ const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 /// How many of those pass between tries at a toolkit whose source was down.
 const WATCHES_PER_RETRY: u32 = 8;
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
+const RESEAL_INTERVAL: Duration = Duration::from_secs(600);
 /// How long start-up waits for a database that is starting too.
 const STORAGE_PATIENCE: u32 = 15;
 
@@ -148,10 +149,36 @@ pub async fn tend_forever(service: Arc<Service>) {
         }),
         repeat(every(settings.lease.0 / 3), || engine.sweep()),
         engine.run_errands(),
+        reseal_forever(&engine.storage),
         repeat(Duration::from_secs(10), || engine.trim_webhooks()),
         repeat(every(settings.retention.0 / 2), || engine.storage.expire()),
         repeat(Duration::from_secs(10), || async { engine.registry().store.catch_up().await }),
     );
+}
+
+/// After a rotation of keys. It goes on, since a replica that still has the old order writes with the old key.
+async fn reseal_forever(storage: &Storage) {
+    let mut last_unreadable = 0;
+    loop {
+        match storage.reseal().await {
+            Ok((changed, unreadable)) => {
+                if changed > 0 {
+                    tracing::info!(
+                        connections = changed,
+                        "encrypted users' tokens again, with the first key"
+                    );
+                }
+                if unreadable > std::mem::replace(&mut last_unreadable, unreadable) {
+                    tracing::warn!(
+                        connections = unreadable,
+                        "none of `storage.encryption_keys` decrypts some users' tokens"
+                    );
+                }
+            }
+            Err(error) => tracing::debug!(%error, "a chore failed"),
+        }
+        sleep(RESEAL_INTERVAL).await;
+    }
 }
 
 async fn repeat<F: Future<Output = crate::storage::Result<()>>>(interval: Duration, chore: impl Fn() -> F) {

@@ -20,6 +20,7 @@ mod json;
 mod keyed_lock;
 mod mcp;
 mod model;
+mod oauth;
 mod paging;
 mod policy;
 mod pool;

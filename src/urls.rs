@@ -2,6 +2,8 @@
 
 use url::Url;
 
+pub const USER_AGENT: &str = concat!("toolyard/", env!("CARGO_PKG_VERSION"));
+
 /// An error never repeats the text.
 pub fn parse(text: &str) -> Result<Url, String> {
     let parsed = Url::parse(text);

@@ -58,7 +58,7 @@ pub struct ServerSettings {
     pub cors_origins: Vec<String>,
     /// Without `auth`: the names, other than localhost, by which this server is reached.
     pub allowed_hosts: Vec<String>,
-    /// The address by which outside jobs reach this server, for their callbacks.
+    /// The address by which outside jobs and users' browsers reach this server.
     #[serde(deserialize_with = "base_url")]
     pub public_url: Option<String>,
     /// Lets an MCP client whose credential has `approve` put approvals to its user.
@@ -183,6 +183,10 @@ impl Access {
             server: server.clone(),
             is_exposed,
         })
+    }
+
+    pub fn jwt(&self) -> Option<&JwtSettings> {
+        self.tokens.as_ref().map(|tokens| &tokens.settings)
     }
 
     pub fn needs_credential(&self) -> bool {

@@ -25,7 +25,7 @@ const CLOCK_LEEWAY_SECONDS: f64 = 5.0;
 #[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JwtSettings {
-    issuer: String,
+    pub issuer: String,
     audience: OneOrMany,
     /// The claim that must hold the audience; `aud` unless given. Cognito's access tokens have it in `client_id`.
     audience_claim: Option<String>,
@@ -39,6 +39,9 @@ pub struct JwtSettings {
     context: IndexMap<String, String>,
     /// A key of `context` that gets the token itself.
     pub token_as: Option<String>,
+    /// The scopes that MCP hosts are told to ask the issuer for.
+    #[serde(default)]
+    pub scopes: Vec<String>,
 }
 
 pub struct Tokens {

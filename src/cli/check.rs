@@ -11,12 +11,19 @@ pub async fn run(mut config: Config) -> Result<ExitCode, Error> {
     let storage = app::open_storage(&mut config)?;
     let registry = app::compile(&mut config, &storage, None, app::COMMAND_PATIENCE).await?;
     let advice = registry.advice(&config.definitions, config.auth.has_several_tenants());
-    registry.tools.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+    let late = registry.tools.by_name.iter().filter_map(|(name, tool)| {
+        tool.arguments
+            .check_schema()
+            .err()
+            .map(|reason| format!("the tool `{name}` will refuse every call: {reason}"))
+    });
+    let warnings: Vec<_> = registry.tools.warnings.iter().cloned().chain(late).collect();
+    warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
     advice.iter().for_each(|advice| say(format_args!("advice: {advice}")));
     say(format_args!(
         "The config is valid: {} tools, {} warnings, {} pieces of advice.",
         registry.tools.by_name.len(),
-        registry.tools.warnings.len(),
+        warnings.len(),
         advice.len()
     ));
     Ok(ExitCode::SUCCESS)

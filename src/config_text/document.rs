@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde::de::{MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeOwned, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
-use serde_saphyr::{Location, Spanned};
+use serde_saphyr::{Location, Options, Spanned};
 
 use super::slips::{self, OddSpaces};
 use super::{Place, Problem, Stamp};
@@ -35,23 +35,7 @@ impl Document {
     }
 
     pub fn parse(file: &Path, text: &str) -> Result<(Value, Place), Problem> {
-        if let Some((line, message)) = slips::fatal(text) {
-            return Err(Problem::in_file(file, Some((line, 1)), message.to_owned()));
-        }
-        // Any number of tools may share one anchor. What bounds aliases is the limit on the values that they repeat.
-        let budget = serde_saphyr::budget! {
-            max_nodes: 5_000_000,
-            max_events: 20_000_000,
-            enforce_alias_anchor_ratio: false,
-        };
-        let options = serde_saphyr::options! {
-            strict_booleans: true,
-            with_snippet: false,
-            leading_zero_numbers_as_strings: true,
-            budget: budget,
-        };
-        let root: Node = serde_saphyr::from_str_with_options(text, options)
-            .map_err(|error| syntax_problem(file, text, &error))?;
+        let root: Node = parse_yaml(file, text, yaml_options())?;
         let mut document = Self { file: file.to_owned(), odd_spaces: OddSpaces::of(text), ..Self::default() };
         let value = document.absorb(root, &mut Vec::new());
         Ok((value, Place::root(Arc::new(document))))
@@ -77,6 +61,32 @@ impl Document {
             ),
         }
     }
+}
+
+pub(super) fn yaml_options() -> Options {
+    // Any number of tools may share one anchor. What bounds aliases is the limit on the values that they repeat.
+    let budget = serde_saphyr::budget! {
+        max_nodes: 5_000_000,
+        max_events: 20_000_000,
+        enforce_alias_anchor_ratio: false,
+    };
+    serde_saphyr::options! {
+        strict_booleans: true,
+        with_snippet: false,
+        leading_zero_numbers_as_strings: true,
+        budget: budget,
+    }
+}
+
+pub(super) fn parse_yaml<T: DeserializeOwned>(
+    file: &Path,
+    text: &str,
+    options: Options,
+) -> Result<T, Problem> {
+    if let Some((line, message)) = slips::fatal(text) {
+        return Err(Problem::in_file(file, Some((line, 1)), message.to_owned()));
+    }
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| syntax_problem(file, text, &error))
 }
 
 fn syntax_problem(file: &Path, text: &str, error: &serde_saphyr::Error) -> Problem {

@@ -83,7 +83,7 @@ pub async fn audit(plan: &Plan, ended: Vec<(usize, &Wait)>, origin: &Origin) {
             Resolution::Answered(_) => "respond",
         });
         let (batch, call) = (Some(plan.id.as_str()), Some(plan.calls[position].id.as_str()));
-        let subject = Subject { batch, call, tool: Some(&wait.name), decision, thread: None };
+        let subject = Subject { batch, call, tool: Some(&wait.name), decision, ..Subject::default() };
         telemetry::audit(
             if wait.is_approval() { "decision" } else { "answer" },
             &origin.request_id,

@@ -48,6 +48,12 @@ pub struct Pending {
     pub thread: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
+    /// Of an `authorization`: the source to log in to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// Of an `authorization`: the link for its user, which is good once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
@@ -67,6 +73,7 @@ pub enum PendingKind {
     Callback,
     Timer,
     Subagent,
+    Authorization,
 }
 
 impl PendingKind {
@@ -78,6 +85,7 @@ impl PendingKind {
             Awaited::Callback { .. } => Self::Callback,
             Awaited::Timer => Self::Timer,
             Awaited::Subagent { .. } => Self::Subagent,
+            Awaited::Authorization { .. } => Self::Authorization,
         }
     }
 }
@@ -107,6 +115,9 @@ impl Pending {
             }
             Awaited::Subagent { thread, agent, .. } => {
                 Self { thread: Some(thread), agent: Some(agent), ..pending }
+            }
+            Awaited::Authorization { source, url, .. } => {
+                Self { source: Some(source), url: Some(url), ..pending }
             }
             Awaited::Callback { .. } | Awaited::Timer => pending,
         }

@@ -212,6 +212,7 @@ impl Reply {
             PendingKind::Client | PendingKind::Input if self.is_decision => "through `/answers`",
             PendingKind::Approval | PendingKind::Client | PendingKind::Input => return Ok(()),
             PendingKind::Callback => "by a POST to its URL",
+            PendingKind::Authorization => "with its user's consent",
             PendingKind::Timer => "by itself",
             PendingKind::Subagent => "with its thread's turn",
         };

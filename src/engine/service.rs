@@ -52,6 +52,11 @@ impl Engine {
         self.registry.load_full()
     }
 
+    /// With no slash at its end.
+    pub fn public_url(&self) -> Option<String> {
+        self.registry().server.public_url.clone().or_else(|| self.local_url.get().cloned())
+    }
+
     pub fn replace_registry(&self, registry: Registry) {
         self.registry.store(Arc::new(registry));
     }

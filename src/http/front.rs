@@ -42,7 +42,10 @@ pub async fn receive(
     let span = Span::request(method.as_str(), route, |name| header(headers, name));
 
     // Probes and callbacks come by whatever name their senders like. The first tell a page nothing, and the second need a secret.
-    let checked = if matches!(route, "/healthz" | "/readyz" | "/v1/callbacks/{token}") {
+    let checked = if matches!(
+        route,
+        "/healthz" | "/readyz" | "/v1/callbacks/{token}" | "/oauth/start/{token}" | "/oauth/callback"
+    ) {
         Ok(())
     } else {
         service.access.load().check_browser(header(headers, "host"), header(headers, "origin"))

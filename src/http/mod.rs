@@ -16,7 +16,8 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use axum::Router;
-use axum::http::HeaderValue;
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderValue};
 use metrics_exporter_prometheus::PrometheusHandle;
 use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer, ExposeHeaders};
 
@@ -36,9 +37,22 @@ pub struct Service {
     mcp: crate::mcp::HttpEndpoint,
 }
 
+const RESOURCE_METADATA: &str = "/.well-known/oauth-protected-resource";
+
 type Shared = Arc<Service>;
 
 impl Service {
+    /// `server.public_url`, or else the address that a request came to.
+    fn address_in(&self, headers: &HeaderMap) -> String {
+        self.engine.public_url().unwrap_or_else(|| {
+            let scheme = front::header(headers, "x-forwarded-proto")
+                .filter(|scheme| *scheme == "https")
+                .unwrap_or("http");
+            let host = front::header(headers, "host").and_then(|host| host.parse::<Authority>().ok());
+            format!("{scheme}://{}", host.as_ref().map_or("localhost", Authority::as_str))
+        })
+    }
+
     pub fn new(engine: Arc<Engine>, access: Access, metrics: PrometheusHandle) -> Arc<Self> {
         let mcp = crate::mcp::HttpEndpoint::new(&engine);
         Arc::new(Self {

@@ -1,6 +1,7 @@
 //! A call that waits, as forms for an MCP client to fill in. Between rounds it is a waiting batch like any other.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rmcp::ErrorData;
 use rmcp::model::{CallToolRequestParams, ElicitationSchema, InputRequiredResult, InputResponses};
@@ -12,6 +13,10 @@ use crate::engine::{Answer, Engine, Pending, PendingKind, Replies, Reply};
 use crate::json::{self, Sorted};
 use crate::model::{Key, RefusalCode};
 use crate::policy::Resolution;
+use crate::storage::BatchStatus;
+
+/// A client accepts a link when it opens it, which is before its user has consented. After this long it is asked again.
+const TIME_TO_LOG_IN: Duration = Duration::from_secs(45);
 
 /// What a client gives back as `requestState`: the batch, the waits that were put to it, and a check of both.
 ///
@@ -56,13 +61,33 @@ impl Round {
         let (caller, registry) = (&client.principal, engine.registry());
         let as_it_is = async { Ok(engine.current_batch(&caller.space, &self.batch).await?.into_answer()?) };
         let answer: Answer = as_it_is.await.map_err(refused)?;
-        let mut all = Vec::new();
+        let (mut all, mut is_logging_in) = (Vec::new(), false);
         for (key, pending) in keyed(&answer.pending).filter(|(_, pending)| self.asked.contains(&pending.id)) {
             let is_decision = pending.kind == PendingKind::Approval;
-            if let Some(response) =
+            if pending.kind == PendingKind::Authorization {
+                match responses.get(key).map(|response| response["action"] == "accept") {
+                    Some(false) => {
+                        let cancelled =
+                            engine.cancel(&caller.space, &self.batch, client.origin.clone()).await;
+                        return Ok((
+                            cancelled.and_then(|answered| Ok(answered.into_answer()?)).map_err(refused)?,
+                            None,
+                        ));
+                    }
+                    accepted => is_logging_in |= accepted.is_some(),
+                }
+            } else if let Some(response) =
                 responses.get(key).filter(|_| !is_decision || client.may_approve(&registry))
             {
                 all.push(Reply::to(pending.id.clone(), is_decision, resolution(pending, key, response)?));
+            }
+        }
+        if is_logging_in && all.is_empty() {
+            let known = answer.pending.iter().map(|pending| pending.id.clone()).collect();
+            let news = engine.await_news(&caller.space, &self.batch, Some(known), TIME_TO_LOG_IN).await;
+            let news = news.and_then(|answered| Ok(answered.into_answer()?)).map_err(refused)?;
+            if news.status != BatchStatus::Running {
+                return Ok((news, None));
             }
         }
         let mut secrets = client.context.clone().unwrap_or_default();
@@ -93,17 +118,15 @@ fn keyed(pending: &[Pending]) -> impl Iterator<Item = (&str, &Pending)> {
 pub fn ask(
     answer: &Answer,
     complaint: Option<&str>,
+    takes_urls: bool,
     client: &Client,
     call: &CallToolRequestParams,
 ) -> Result<InputRequiredResult, ErrorData> {
     let request = |(key, pending): (&str, &Pending)| {
-        let message = pending.message.clone().unwrap_or_else(|| {
-            let asked = format!("Allow `{}` with {}?", pending.name, json::to_string(&pending.args));
-            pending.summary.as_ref().map_or(asked.clone(), |summary| format!("{summary}\n\n{asked}"))
-        });
-        let message = complaint
-            .map_or(message.clone(), |reason| format!("{message}\n\nThat answer did not fit: {reason}"));
-        let params = json!({"mode": "form", "message": message, "requestedSchema": Form::of(pending).1});
+        let params = match (&pending.source, &pending.url) {
+            (Some(source), Some(url)) => login_request(&pending.name, source, url, takes_urls),
+            _ => form_request(pending, complaint),
+        };
         Ok((key.to_owned(), json::typed(json!({"method": "elicitation/create", "params": params}))?))
     };
     let requests = keyed(&answer.pending).map(request).collect::<Result<_, String>>();
@@ -113,6 +136,27 @@ pub fn ask(
     };
     let requests = requests.map_err(|reason| ErrorData::internal_error(reason, None))?;
     Ok(InputRequiredResult::new(Some(requests), Some(round.write(client, call))))
+}
+
+fn login_request(tool: &str, source: &str, url: &str, takes_urls: bool) -> Value {
+    let message = format!("`{tool}` needs you to log in to {source}.");
+    match takes_urls {
+        true => json!({"mode": "url", "message": message, "url": url, "elicitationId": Key::of([url])}),
+        false => {
+            let message = format!("{message} Open this link, and then accept: {url}");
+            json!({"mode": "form", "message": message, "requestedSchema": {"type": "object", "properties": {}}})
+        }
+    }
+}
+
+fn form_request(pending: &Pending, complaint: Option<&str>) -> Value {
+    let message = pending.message.clone().unwrap_or_else(|| {
+        let asked = format!("Allow `{}` with {}?", pending.name, json::to_string(&pending.args));
+        pending.summary.as_ref().map_or(asked.clone(), |summary| format!("{summary}\n\n{asked}"))
+    });
+    let message =
+        complaint.map_or(message.clone(), |reason| format!("{message}\n\nThat answer did not fit: {reason}"));
+    json!({"mode": "form", "message": message, "requestedSchema": Form::of(pending).1})
 }
 
 /// A form is an object of plain fields, so any other answer is asked for in a field named `value`.

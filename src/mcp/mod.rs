@@ -141,11 +141,23 @@ impl ServerHandler for Server {
         });
         let is_stateless =
             context.protocol_version().is_some_and(|revision| revision.as_str() >= http::STATELESS_REVISION);
-        let takes_forms = (context.client_capabilities().and_then(|capabilities| capabilities.elicitation))
-            .is_some_and(|elicitation| elicitation.form.is_some() || elicitation.url.is_none());
+        let elicitation = context
+            .client_capabilities()
+            .and_then(|capabilities| capabilities.elicitation)
+            .filter(|_| is_stateless);
+        let takes_urls = elicitation.as_ref().is_some_and(|elicitation| elicitation.url.is_some());
+        let takes_forms =
+            elicitation.is_some_and(|elicitation| elicitation.form.is_some() || elicitation.url.is_none());
         let call = async {
-            if is_stateless && takes_forms {
-                return call_with_forms(&self.engine, client, call_id.as_deref(), &params).await;
+            if takes_forms || takes_urls {
+                return call_with_forms(
+                    &self.engine,
+                    client,
+                    call_id.as_deref(),
+                    &params,
+                    (takes_forms, takes_urls),
+                )
+                .await;
             }
             let arguments = params.arguments.clone().unwrap_or_default();
             call(&self.engine, client, call_id.as_deref(), &params.name, arguments).await.map(Into::into)
@@ -171,6 +183,7 @@ async fn call_with_forms(
     client: Client,
     call_id: Option<&str>,
     call: &CallToolRequestParams,
+    (takes_forms, takes_urls): (bool, bool),
 ) -> Result<CallToolResponse, ErrorData> {
     let responses = call.input_responses.clone().unwrap_or_default();
     let (answer, complaint) = match &call.request_state {
@@ -184,7 +197,7 @@ async fn call_with_forms(
                 call_id,
                 &call.name,
                 arguments,
-                Audience::Elicited { may_approve },
+                if takes_forms { Audience::Elicited { may_approve } } else { Audience::Linked },
             )
             .await?
             {
@@ -195,7 +208,7 @@ async fn call_with_forms(
     };
     match answer.status {
         BatchStatus::Waiting => {
-            elicitation::ask(&answer, complaint.as_deref(), &client, call).map(Into::into)
+            elicitation::ask(&answer, complaint.as_deref(), takes_urls, &client, call).map(Into::into)
         }
         _ => finished(engine, &client.principal, &call.name, answer).await.map(Into::into),
     }

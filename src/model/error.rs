@@ -66,6 +66,7 @@ impl ErrorCode {
             retry_after_ms: None,
             is_not_applied: false,
             is_verbatim: false,
+            is_unauthorized: false,
         }
     }
 }
@@ -87,6 +88,9 @@ pub struct CallError {
     /// The message is all that the model reads, with no label before it.
     #[serde(skip)]
     pub is_verbatim: bool,
+    /// The upstream refused its credential, and did nothing.
+    #[serde(skip)]
+    pub is_unauthorized: bool,
 }
 
 impl CallError {

@@ -16,6 +16,8 @@ pub struct Limits {
     pub calls_per_batch: usize,
     /// One call's result, before truncation.
     pub result: Size,
+    /// A file that a tool uploads or downloads.
+    pub transfer: Size,
     /// One thread's state, messages apart.
     pub state: Size,
     pub batches_in_flight: usize,
@@ -51,6 +53,7 @@ impl Default for Limits {
             body: Size::mebibytes(16),
             calls_per_batch: 256,
             result: Size::mebibytes(8),
+            transfer: Size::mebibytes(64),
             state: Size::mebibytes(4),
             batches_in_flight: 1024,
             bytes_in_flight: Size::mebibytes(512),
@@ -97,6 +100,11 @@ impl Limits {
                 .because(format!("This has {count} calls, and `limits.calls_per_batch` is {limit}.")));
         }
         Ok(())
+    }
+
+    pub fn transfer_too_large(&self) -> CallError {
+        Self::hit("transfer");
+        ErrorCode::TooLarge.error(format!("The file is larger than `limits.transfer` ({}).", self.transfer))
     }
 
     pub fn result_too_large(&self) -> CallError {

@@ -35,6 +35,9 @@ pub struct Output {
     /// The tools that a search found, which its thread's prompts are to offer.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub found: Vec<String>,
+    /// The headers of a response that were asked for. They follow the content.
+    #[serde(skip_serializing_if = "Object::is_empty")]
+    pub headers: Object,
 }
 
 impl Output {
@@ -48,6 +51,10 @@ impl Output {
             mime_type: mime_type.to_owned(),
         }]);
         Self { result: json::to_value(&content), content: Some(content), ..Self::default() }
+    }
+
+    pub fn header_lines(headers: &Object) -> impl Iterator<Item = String> {
+        headers.iter().map(|(name, value)| format!("{name}: {}", json::as_text(value)))
     }
 
     pub fn with_text(self, text: impl Into<String>) -> Self {

@@ -112,9 +112,13 @@ impl Secrets {
         match outcome {
             _ if self.is_empty() => {}
             Err(error) => self.mask(&mut error.message),
-            Ok(Output { result, content, artifact, updates, .. }) => {
+            Ok(Output { result, content, artifact, updates, headers, .. }) => {
                 let written = updates.iter_mut().flat_map(|update| update.values_mut());
-                written.chain([result]).chain(artifact).for_each(|value| self.mask_value(value));
+                written
+                    .chain(headers.values_mut())
+                    .chain([result])
+                    .chain(artifact)
+                    .for_each(|value| self.mask_value(value));
                 content.iter_mut().flat_map(|content| content.texts_mut()).for_each(|text| self.mask(text));
             }
         }

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
@@ -24,7 +26,7 @@ pub struct ToolSpec {
     /// What the model reads, examples included.
     pub description: String,
     #[schema(value_type = HashMap<String, Value>)]
-    pub input_schema: Value,
+    pub input_schema: Arc<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<Value>,
     pub effect: Effect,

@@ -6,10 +6,10 @@ use tokio::time::{Instant, timeout_at};
 
 use super::callback::Callback;
 use super::frame::Frame;
-use super::{durable, hand_over, once, shape};
+use super::{durable, hand_over, login, once, shape};
 use crate::config_text::Period;
 use crate::json::Object;
-use crate::model::{Effect, ErrorCode, Host, Key, Outcome, Output};
+use crate::model::{CallError, Effect, ErrorCode, Host, Key, Outcome, Output};
 use crate::tool::{Body, Invocation, Pause};
 
 /// How long past its deadline a body that stops itself may take to do so.
@@ -23,6 +23,13 @@ pub async fn run(frame: Frame<'_>, shown: &Object, args: &Object) -> Outcome {
     {
         return result.map(Output::of);
     }
+    let login = tool.built.as_ref().and_then(|built| built.login.as_ref());
+    let token = match login {
+        Some(login) => {
+            Some(Box::pin(login::token(frame, login, shown, None)).await.map_err(CallError::not_applied)?)
+        }
+        None => None,
+    };
     let code = durable::code_to_run(frame);
     // What durable code or a delegate writes is in the journal, each write by itself.
     let writes_unseen =
@@ -49,19 +56,44 @@ pub async fn run(frame: Frame<'_>, shown: &Object, args: &Object) -> Outcome {
         run_body(frame, &**witness, &host, args, allowed).await?;
     }
     let Some(built) = &tool.built else { return Ok(Output::default()) };
-    let outcome = run_body(frame, &*built.body, &host, args, allowed).await;
+    let mut outcome = run_with_token(frame, &*built.body, &host, args, allowed, token.as_deref()).await;
+    if let (Some(login), Some(token), Err(refusal @ CallError { is_unauthorized: true, .. })) =
+        (login, &token, &outcome)
+    {
+        // The call may now stop to wait, and has changed nothing so far.
+        writes.then(|| frame.writes.retract());
+        let renewed = Box::pin(login::token(frame, login, shown, Some((token, refusal.clone()))))
+            .await
+            .map_err(CallError::not_applied)?;
+        if tool.own_effect != Effect::Read {
+            frame.confirm_lease().await;
+        }
+        writes.then(|| frame.writes.begin());
+        outcome = Box::pin(run_with_token(frame, &*built.body, &host, args, allowed, Some(&renewed))).await;
+    }
     if writes && outcome.as_ref().is_err_and(|error| error.is_not_applied) {
         frame.writes.retract();
     }
     outcome.map(|output| host.join(output))
 }
 
-pub async fn run_body(
+pub fn run_body<'a>(
+    frame: Frame<'a>,
+    body: &'a dyn Body,
+    host: &'a dyn Host,
+    args: &'a Object,
+    allowed: Duration,
+) -> impl Future<Output = Outcome> {
+    run_with_token(frame, body, host, args, allowed, None)
+}
+
+async fn run_with_token(
     frame: Frame<'_>,
     body: &dyn Body,
     host: &dyn Host,
     args: &Object,
     allowed: Duration,
+    token: Option<&str>,
 ) -> Outcome {
     let tool = frame.tool;
     let invocation = Invocation {
@@ -75,6 +107,8 @@ pub async fn run_body(
         deadline: Instant::now() + allowed,
         max_chars: tool.options.max_chars(),
         overflows: tool.overflow.is_some(),
+        response_headers: tool.options.response_headers.as_deref().unwrap_or_default(),
+        token,
         idempotency_key: &|| Key::of([frame.identity]),
     };
     let keeps_deadline = tool.built.as_ref().is_some_and(|built| built.keeps_deadline);

@@ -121,6 +121,8 @@ definition! {
         max_result_chars: NonZeroUsize,
         /// A `files` source, in which longer content is saved whole.
         overflow: String,
+        /// Of an HTTP response: the headers that the model and templates see, such as `link`.
+        response_headers: Vec<String>,
         /// Worked out for each request, and laid over the rest.
         computed: Arc<Computed>,
         /// The turn ends if every call in the batch is such a tool, and all succeeded.

@@ -27,7 +27,8 @@ pub fn within_memory(
             return (Err(CallError { message, ..error }), None);
         }
     };
-    let content = truncate::truncate(output.content(), max_chars);
+    let mut content = truncate::truncate(output.content(), max_chars);
+    Output::header_lines(&std::mem::take(&mut output.headers)).for_each(|line| content.add_note(&line));
     (output.content, output.cut) = (Some(content), None);
     if !wants_raw_result {
         output.result.take();

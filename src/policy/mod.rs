@@ -20,6 +20,7 @@ mod intercept;
 mod journal;
 mod keep;
 mod limits;
+mod login;
 mod models_code;
 mod on_error;
 mod once;
@@ -110,7 +111,10 @@ impl Tool {
     /// Whether its body may stop halfway, to wait.
     pub fn may_pause(&self) -> bool {
         self.durable_code().is_some()
-            || self.built.as_ref().is_some_and(|built| built.pause == Pause::HandsOver)
+            || self
+                .built
+                .as_ref()
+                .is_some_and(|built| built.pause == Pause::HandsOver || built.login.is_some())
     }
 
     /// Whether a call may start again from its top: after a wait, or as a job.
@@ -123,7 +127,7 @@ impl Tool {
 ///
 /// The order, outermost first, is that of this function, [`invoke`], [`checked`] and [`guarded`]: truncate or overflow,
 /// `on_error`, repair, interceptors, validate, `require`, `approval`, inject, `background`, `once`, `fallback`, `retry`,
-/// limits, `timeout`.
+/// limits, a user's login, `timeout`.
 pub async fn run(
     batch: &dyn BatchContext,
     position: usize,

@@ -18,10 +18,12 @@ pub fn apply(frame: Frame, args: &Object, mut output: Output) -> Outcome {
     }
     check_schema(frame, &output)?;
 
-    let result = [("result", &output.result)];
+    let headers = Value::from(output.headers.clone());
+    let result = [("result", &output.result), ("headers", &headers)];
     let scope = frame.scope(args).with(&result);
     if let (Some(_), Some(content)) = (&frame.tool.built, &options.content) {
         output.content = Some(Content::Text(content.render_text(&scope)?));
+        output.headers.clear();
     }
     if let Some(artifact) = &options.artifact {
         output.artifact = Some(artifact.render(&scope)?).filter(|artifact| !artifact.is_null());

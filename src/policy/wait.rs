@@ -47,6 +47,12 @@ pub enum Awaited {
         thread: String,
         agent: String,
     },
+    /// A user's consent, which `url` leads to.
+    Authorization {
+        signal: Key,
+        source: String,
+        url: String,
+    },
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -73,10 +79,12 @@ pub enum Resolution {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Audience {
     Anyone,
-    /// An MCP client, which can be shown forms and nothing else.
+    /// An MCP client, which can be shown forms and links, and nothing else.
     Elicited {
         may_approve: bool,
     },
+    /// An MCP client that can only be sent to a URL.
+    Linked,
     Nobody,
     /// The conversation has gone on, so whatever would wait is rejected.
     Gone,
@@ -85,8 +93,10 @@ pub enum Audience {
 impl Audience {
     pub fn takes(self, awaits: &Awaited) -> bool {
         match (self, awaits) {
-            (Self::Anyone, _) | (Self::Elicited { .. }, Awaited::Input { .. }) => true,
+            (Self::Anyone, _)
+            | (Self::Elicited { .. }, Awaited::Input { .. } | Awaited::Authorization { .. }) => true,
             (Self::Elicited { may_approve }, Awaited::Approval { .. }) => may_approve,
+            (Self::Linked, Awaited::Authorization { .. }) => true,
             _ => false,
         }
     }
@@ -131,7 +141,9 @@ impl Wait {
     /// Where its end will be put, if that comes from outside its batch.
     pub fn signal(&self) -> Option<Key> {
         match self.awaits {
-            Awaited::Callback { signal } | Awaited::Subagent { signal, .. } => Some(signal),
+            Awaited::Callback { signal }
+            | Awaited::Subagent { signal, .. }
+            | Awaited::Authorization { signal, .. } => Some(signal),
             _ => None,
         }
     }
@@ -156,6 +168,7 @@ impl Wait {
             Awaited::Client { .. } => timeout("The client did not answer before the call expired."),
             Awaited::Input { .. } => timeout("Nobody answered before the question expired."),
             Awaited::Callback { .. } => timeout("Nothing was posted to the callback before it expired."),
+Awaited::Authorization { .. } => timeout("The user did not log in before the link expired."),
             Awaited::Subagent { .. } => timeout("The subagent did not finish before its task expired."),
         }
     }
@@ -167,6 +180,7 @@ impl Wait {
             Awaited::Client { writes: true, .. } => {
                 "The conversation went on before the client answered. It may have taken effect. Check before you repeat it."
             }
+            Awaited::Authorization { .. } => "The conversation went on before the user logged in.",
             Awaited::Client { .. } | Awaited::Input { .. } => "The conversation went on before this was answered.",
             Awaited::Callback { .. } | Awaited::Timer | Awaited::Subagent { .. } => {
                 "The conversation went on while this call waited."
@@ -176,7 +190,10 @@ impl Wait {
 
     /// When there is nobody to wait for.
     pub(super) fn on_being_denied(&self) -> CallError {
-        let need = match self.awaits {
+        let need = match &self.awaits {
+            Awaited::Authorization { source, .. } => {
+                &format!("needs the user to log in to `{source}`, and nobody can be asked here")
+            }
             Awaited::Approval { .. } => "needs a person's approval, and nobody can be asked here",
             Awaited::Client { .. } => "is run by the caller, and none can be asked here",
             Awaited::Input { .. } => "has a question, and nobody can be asked here",

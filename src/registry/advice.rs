@@ -126,7 +126,7 @@ fn slips(tool: &Tool) -> Vec<String> {
                 text::suggest(name, arguments.clone())
             ))
         }
-        [name, ..] if !template::is_variable(name) => {
+        [name, ..] if !template::is_variable(name) && name != "headers" => {
             Some(format!("a template reads `{name}`, which is never defined"))
         }
         _ => None,

@@ -11,8 +11,8 @@ use indexmap::IndexMap;
 use super::draft::Draft;
 use super::link::{Linker, Names};
 use super::runtime::RuntimeTools;
-use super::{ConfigTools, Definitions, Groups, Registry, Tools};
-use crate::config_text::{Place, Problems};
+use super::{ConfigTools, Definitions, Groups, Registry, ToolkitDefinition, Tools};
+use crate::config_text::{Place, Placed, Problems};
 use crate::format;
 use crate::item_store::ItemStore;
 use crate::model::Native;
@@ -23,7 +23,7 @@ use crate::source::Sources;
 use crate::state::Channels;
 use crate::storage::Storage;
 use crate::thread::CURRENT_ROUTE;
-use crate::tool::toolkit::ToolkitSettings;
+use crate::tool::toolkit::{Kit, ToolkitSettings, Wanted};
 use crate::tool::{Purpose, Resources};
 use crate::webhook::Webhook;
 
@@ -53,7 +53,8 @@ impl Registry {
             .filter(|workers| workers.memory() == memory);
         let workers = kept_workers.unwrap_or_else(|| Arc::new(Workers::new(memory)));
         let previous_sources = previous.map(|previous| &previous.resources.sources);
-        let sources = Sources::open(&definitions.sources, previous_sources, &mut problems).await;
+        let sources = Sources::open(&definitions.sources, previous_sources, storage, &mut problems).await;
+        let login_warnings = check_logins(definitions, &sources, &mut problems);
         let resources = Resources {
             hidden: hidden_paths(definitions, &sources, storage),
             limits: definitions.limits,
@@ -65,7 +66,7 @@ impl Registry {
             workers,
         };
 
-        let mut gathered = Gathered::default();
+        let mut gathered = Gathered { warnings: login_warnings, ..Gathered::default() };
         gathered.add_toolkits(definitions, &resources, patience, &mut problems).await;
         for (name, written) in &definitions.tools {
             gathered.claim(name, &written.at, &mut problems);
@@ -153,6 +154,25 @@ impl Registry {
     }
 }
 
+/// Gives the warnings.
+fn check_logins(definitions: &Definitions, sources: &Sources, problems: &mut Problems) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for (name, written) in &definitions.sources {
+        let (Some(login), at) = (sources.user_login(name), written.at.child("oauth")) else { continue };
+        if definitions.server.public_url.is_none() && definitions.parent.is_none() {
+            problems.push(
+                at.problem(
+                    "users' browsers must come back to this server, so this needs `server.public_url`",
+                ),
+            );
+        }
+        let risk = "nothing confirms who consented, so a link that is forwarded gives its user someone else's account";
+        warnings
+            .extend(login.return_url().is_none().then(|| at.child("return_url").problem(risk).to_string()));
+    }
+    warnings
+}
+
 fn shared_skills(definitions: &Definitions) -> IndexMap<String, PathBuf> {
     let folder = |name: &String| {
         let toolkit = definitions.toolkits.get(name)?;
@@ -237,31 +257,10 @@ impl Gathered {
             }
             self.warnings.extend(kit.skipped.iter().map(|reason| at.problem(reason).to_string()));
 
-            let means = |written: &String, name: &str| {
-                written == name || written.strip_prefix(&selection.prefix) == Some(name)
-            };
-            let in_only = selection
-                .only
-                .iter()
-                .flatten()
-                .enumerate()
-                .map(|(index, name)| (name, at.child("only").child(index)));
-            for (written, at) in in_only
-                .chain(selection.overrides.keys().map(|name| (name, at.child("overrides").child(name))))
-            {
-                if !kit.pending && !kit.tools.iter().any(|tool| means(written, &tool.name)) {
-                    problems.push(at.dangling(
-                        "tool of this toolkit",
-                        written,
-                        kit.tools.iter().map(|tool| tool.name.as_str()),
-                    ));
-                }
-            }
+            let wanted = toolkit.wanted(&definitions.defaults, patience);
+            check_selection(toolkit, &wanted, &kit, problems);
             for ready in kit.tools {
-                if selection
-                    .only
-                    .as_ref()
-                    .is_none_or(|only| only.iter().any(|written| means(written, &ready.name)))
+                if wanted.keeps(&ready.name, &ready.tags)
                     && let Some(draft) = problems
                         .keep(Draft::of_toolkit(ready, toolkit, &definitions.defaults, resources).await)
                 {
@@ -289,6 +288,44 @@ impl Gathered {
                 }
             }
             self.groups.0.insert(name.clone(), members);
+        }
+    }
+}
+
+/// Each name, pattern and tag must mean some tool of the kit.
+fn check_selection(toolkit: &Placed<ToolkitDefinition>, wanted: &Wanted, kit: &Kit, problems: &mut Problems) {
+    if kit.pending {
+        return;
+    }
+    let (at, selection) = (&toolkit.at, &toolkit.selection);
+    let names = kit.names.iter().chain(kit.tools.iter().map(|tool| &tool.name)).map(String::as_str);
+    for (index, written) in selection.only.iter().flatten().enumerate() {
+        if !names.clone().any(|name| wanted.means(written, name)) {
+            problems.push(at.child("only").child(index).dangling(
+                "tool of this toolkit",
+                written,
+                names.clone(),
+            ));
+        }
+    }
+    for written in selection.overrides.keys() {
+        if !names.clone().any(|name| written == name || written.strip_prefix(&selection.prefix) == Some(name))
+        {
+            problems.push(at.child("overrides").child(written).dangling(
+                "tool of this toolkit",
+                written,
+                names.clone(),
+            ));
+        }
+    }
+    let tags = kit.tags.iter().chain(kit.tools.iter().flat_map(|tool| &tool.tags)).map(String::as_str);
+    for (index, written) in selection.only_tags.iter().flatten().enumerate() {
+        if !tags.clone().any(|tag| tag == written) {
+            problems.push(at.child("only_tags").child(index).dangling(
+                "tag in this toolkit",
+                written,
+                tags.clone(),
+            ));
         }
     }
 }

@@ -85,8 +85,10 @@ pub struct ToolkitDefinition {
 pub struct Selection {
     /// Put in front of each tool's name, exactly as written.
     pub prefix: String,
-    /// The tools to keep, by their names without the prefix.
+    /// The tools to keep, by their names without the prefix, or by patterns such as `repos_*`.
     pub only: Option<Vec<String>>,
+    /// Keeps only the tools that have one of these tags.
+    pub only_tags: Option<Vec<String>>,
     /// Options for single tools.
     pub overrides: IndexMap<String, ToolDefinition>,
 }
@@ -112,26 +114,34 @@ impl Definitions {
 
 impl ToolkitDefinition {
     pub fn wanted(&self, defaults: &ToolDefinition, patience: Duration) -> Wanted {
-        let Selection { prefix, only, overrides } = &self.selection;
+        let Selection { prefix, only, only_tags, overrides } = &self.selection;
         let mut options = overrides.values().chain([&self.options, defaults]);
-        let names = only.iter().flatten().flat_map(|name| [name, name.strip_prefix(prefix).unwrap_or(name)]);
+
         Wanted {
             confine: !options.any(|options| options.sandbox == Some(Sandbox::None)),
             patience,
             prefix: prefix.clone(),
-            only: names.map(str::to_owned).collect(),
+            only: only.clone(),
+            only_tags: only_tags.clone(),
         }
     }
 
     pub fn read(written: Value, at: &Place) -> Result<Placed<Self>, Problem> {
-        const SELECTION: [&str; 3] = ["prefix", "only", "overrides"];
+        const SELECTION: [&str; 4] = ["prefix", "only", "only_tags", "overrides"];
         let (options, rest): (Object, Object) = json::into_object(written)
             .into_iter()
             .partition(|(key, _)| ToolDefinition::OPTIONS.contains(&&**key));
         let (selection, own): (Object, Object) =
             rest.into_iter().partition(|(key, _)| SELECTION.contains(&&**key));
         for (name, options) in selection.get("overrides").and_then(Value::as_object).into_iter().flatten() {
-            Definitions::read_options(options.clone(), &at.child("overrides").child(name))?;
+            let mut options = options.clone();
+            // An upstream may misdescribe its arguments. The other kinds' bodies rely on their own schemas.
+            if let (Some(options), Some("openapi" | "mcp")) =
+                (options.as_object_mut(), own.get("kind").and_then(Value::as_str))
+            {
+                options.retain(|key, _| key != "params" && key != "input_schema");
+            }
+            Definitions::read_options(options, &at.child("overrides").child(name))?;
         }
         let shared = SELECTION.iter().chain(ToolDefinition::OPTIONS).copied();
         let slip = own.keys().find_map(|key| {

@@ -91,6 +91,20 @@ impl Draft {
             .unwrap_or_default()
             .over(&toolkit.options);
         let on_error_at = if own.on_error.is_some() { &toolkit.at } else { &defaults.at };
+        let own_at = toolkit.at.child("overrides").child(if overrides.contains_key(&ready.name) {
+            &ready.name
+        } else {
+            &name
+        });
+        let arguments = match (&own.input_schema, &own.params) {
+            (Some(_), Some(_)) => Err(own_at.problem("a tool has either `params` or `input_schema`")),
+            (Some(schema), _) => Arguments::from_schema(schema.clone().into())
+                .map_err(|reason| own_at.child("input_schema").problem(reason)),
+            (_, Some(params)) => {
+                ready.arguments.with_replaced(params).map_err(|reason| own_at.child("params").problem(reason))
+            }
+            (None, None) => Ok(ready.arguments),
+        }?;
         // A write that took effect must not be reported as failed because its upstream misdescribes the answer.
         let output_schema = ready.output_schema.and_then(|schema| json::typed::<Validator>(schema).ok());
         let output_schema =
@@ -111,7 +125,7 @@ impl Draft {
             name,
             at: toolkit.at.clone(),
             options,
-            arguments: ready.arguments,
+            arguments,
             built,
             witness: None,
             on_error: OnError::default(),

@@ -151,6 +151,7 @@ impl Registry {
                     .map(|lookup| &lookup.tool),
             )
             .chain(&written.overflow)
+            .chain(written.http.iter().flat_map(|http| &http.files))
             .chain(sources);
         let mut forbidden = named.filter(|name| !self.tools.groups.covers(allow, name));
         let reads_a_file = matches!(written.script, Some(ScriptSettings::File { .. }))

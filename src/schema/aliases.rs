@@ -59,7 +59,8 @@ pub fn rename_odd_keys(schema: &mut Value) {
     });
 }
 
-fn rename_in(node: &mut Object) -> HashMap<String, String> {
+/// Renames one schema's own properties.
+pub fn rename_in(node: &mut Object) -> HashMap<String, String> {
     let properties = node.get_mut("properties").and_then(Value::as_object_mut);
     let Some(properties) = properties.filter(|properties| properties.keys().any(|name| is_odd(name))) else {
         return HashMap::new();

@@ -26,6 +26,8 @@ const KEYWORDS: &str = "type description title default enum const format pattern
 pub struct Param {
     schema: Value,
     required: bool,
+    /// Otherwise one that takes the place of another is required if that was.
+    says_if_required: bool,
 }
 
 impl Param {
@@ -38,6 +40,7 @@ impl Param {
             }
         };
         let required = schema["required"].as_bool().unwrap_or_else(|| schema.get("default").is_none());
+        let says_if_required = schema["required"].is_boolean() || schema.get("default").is_some();
         let mut verdict = Ok(());
         for_each_subschema(&mut schema, &mut |node| {
             verdict = verdict.clone().and_then(|()| expand_node(node))
@@ -47,7 +50,7 @@ impl Param {
             let fits = Validator::compile(schema.clone())?.check(default);
             fits.map_err(|reason| format!("the default does not fit: {reason}"))?;
         }
-        Ok(Self { schema, required })
+        Ok(Self { schema, required, says_if_required })
     }
 }
 
@@ -129,18 +132,28 @@ pub fn object_schema<'a>(params: impl IntoIterator<Item = (&'a String, &'a Param
 /// Merges a parameter, as `params` writes it, over the one that an object's schema has under that name.
 pub fn overlay(object: &mut Value, name: &str, written: Value) -> Result<(), String> {
     let is_new = object["properties"].get(name).is_none();
-    let says_if_required = written["required"].is_boolean() || written.get("default").is_some();
-    let Param { schema, required } =
+    let Param { schema, required, says_if_required } =
         Param::expand(written).map_err(|reason| format!("`{name}`: {reason}"))?;
     if schema["enum"].as_array().is_some_and(Vec::is_empty) {
         return Err(format!("`{name}` has an empty `enum`"));
     }
     json::merge(object, &json!({"properties": {name: schema}}));
     if is_new || says_if_required {
-        let others = json::items(&object["required"]).iter().filter(|other| *other != name).cloned();
-        object["required"] = others.chain(required.then(|| name.into())).collect();
+        set_required(object, name, required);
     }
     Ok(())
+}
+
+pub fn replace(object: &mut Value, name: &str, param: &Param) {
+    object["properties"][name] = param.schema.clone();
+    if param.says_if_required {
+        set_required(object, name, param.required);
+    }
+}
+
+fn set_required(object: &mut Value, name: &str, required: bool) {
+    let others = json::items(&object["required"]).iter().filter(|other| *other != name).cloned();
+    object["required"] = others.chain(required.then(|| name.into())).collect();
 }
 
 impl<'de> Deserialize<'de> for Param {

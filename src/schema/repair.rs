@@ -15,7 +15,12 @@ const EXACT_FLOATS: f64 = (1u64 << 53) as f64;
 const MAX_NOTES: usize = 100;
 
 /// Visits each value that the schema says anything about, parents first.
-fn walk(view: &View, value: &mut Value, trail: &Trail, visit: &mut impl FnMut(&View, &mut Value, &Trail)) {
+pub(super) fn walk(
+    view: &View,
+    value: &mut Value,
+    trail: &Trail,
+    visit: &mut impl FnMut(&View, &mut Value, &Trail),
+) {
     if view.is_empty() {
         return;
     }
@@ -49,7 +54,13 @@ pub fn has_whole_floats(value: &Value) -> bool {
 }
 
 /// Valid arguments keep their values: all that changes is that `5.0` for an integer is spelled `5`.
-pub fn repair(schema: &Value, args: &mut Value, valid: bool, repairs: &mut Vec<String>) {
+pub fn repair(
+    schema: &Value,
+    args: &mut Value,
+    valid: bool,
+    keeps_free_nulls: bool,
+    repairs: &mut Vec<String>,
+) {
     let mut count = 0;
     let mut note = |describe: &dyn Fn() -> String| {
         count += 1;
@@ -69,6 +80,7 @@ pub fn repair(schema: &Value, args: &mut Value, valid: bool, repairs: &mut Vec<S
         if let (false, Value::Object(members)) = (valid, value) {
             members.retain(|key, member| {
                 let kind = match member {
+                    Value::Null if keeps_free_nulls && !view.declares(key) => return true,
                     Value::Null => "null",
                     Value::String(text) if text.is_empty() => "string",
                     _ => return true,
@@ -177,10 +189,10 @@ pub fn complete(schema: &Value, args: &mut Value) {
     fill_defaults(&View::of(schema), args);
 }
 
-pub fn complete_top_level(schema: &Value, args: &mut Value) {
+pub fn complete_top_level(schema: &Value, args: &mut Value, fills: impl Fn(&str) -> bool) {
     normalize(schema, args);
     if let Value::Object(members) = args {
-        fill_own_defaults(&View::of(schema), members);
+        fill_own_defaults(&View::of(schema), members, fills);
     }
 }
 
@@ -193,15 +205,15 @@ fn fill_defaults(view: &View, value: &mut Value) {
         }
         Value::Object(members) => {
             members.iter_mut().for_each(|(key, member)| fill_defaults(&view.property(key), member));
-            fill_own_defaults(view, members);
+            fill_own_defaults(view, members, |_| true);
         }
         _ => {}
     }
 }
 
-fn fill_own_defaults(view: &View, members: &mut Object) {
+fn fill_own_defaults(view: &View, members: &mut Object, fills: impl Fn(&str) -> bool) {
     for name in view.certain("properties").filter_map(Value::as_object).flat_map(Object::keys) {
-        if members.contains_key(name) {
+        if members.contains_key(name) || !fills(name) {
             continue;
         }
         let property = view.property(name);

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::apply_nullable;
 use super::export::{has_type, move_to_description, portable};
 use super::view::{for_each_subschema, resolve};
+use super::{apply_nullable, nulls};
 use crate::json::{self, Object};
 
 /// A provider's strict mode.
@@ -46,6 +46,9 @@ impl Subset {
         for_each_subschema(&mut schema, &mut |node| {
             expressible &= self.rewrite_node(node, std::mem::take(&mut is_root));
         });
+        if expressible && self.requires_all {
+            nulls::add_argument(&mut schema, full);
+        }
         (expressible && self.per_tool.less(Extent::of(&mut schema)).is_some()).then_some(schema)
     }
 

@@ -1,5 +1,5 @@
 use indexmap::IndexMap;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
 use crate::json;
@@ -94,7 +94,7 @@ fn repair_never_changes_a_valid_value() {
             let x = json::arbitrary::value(&mut rng, &["a", "A", "5", "true", "[1]", "{}", "null"], 2);
             let repaired =
                 with_sibling.repair(json::into_object(json!({"x": x, "y": "1"})).into(), &mut Vec::new());
-            if alone.validator.accepts(&json!({"x": x})) {
+            if Validator::compile(Value::clone(&alone.published())).unwrap().accepts(&json!({"x": x})) {
                 valid += 1;
                 assert!(json::same(&repaired["x"], &x), "{x} for {kind} became {}", repaired["x"]);
             }

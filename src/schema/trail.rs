@@ -24,6 +24,16 @@ impl fmt::Display for Trail<'_> {
 }
 
 impl Trail<'_> {
+    /// The way, with `[]` for any item of a list.
+    pub fn shape(&self) -> String {
+        match self {
+            Self::Root => String::new(),
+            Self::Key(Self::Root, key) => (*key).to_owned(),
+            Self::Key(parent, key) => format!("{}.{key}", parent.shape()),
+            Self::Index(parent, _) => parent.shape() + "[]",
+        }
+    }
+
     pub fn depth(&self) -> usize {
         match self {
             Self::Root => 0,

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
-use super::resolve;
+use super::view::resolve;
 use crate::{json, text};
 
 /// References are written out, so without this a small schema could become a huge type.

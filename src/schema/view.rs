@@ -112,6 +112,11 @@ impl<'a> View<'a> {
         self.all("properties").filter_map(Value::as_object).flat_map(Object::keys).map(String::as_str)
     }
 
+    /// Whether it names this property, and does not just take it as one of any others.
+    pub fn declares(&self, name: &str) -> bool {
+        self.all("properties").any(|properties| properties.get(name).is_some())
+    }
+
     pub fn requires(&self, name: &str) -> bool {
         self.all("required").flat_map(json::items).any(|required| required == name)
     }
@@ -134,8 +139,12 @@ impl<'a> View<'a> {
 
     /// Whether some alternative takes this JSON Schema type.
     pub fn allows(&self, kind: &str) -> bool {
-        self.open
-            || self.all("type").any(|types| names(types, kind))
+        self.open || self.names_type(kind)
+    }
+
+    /// The same, where taking anything does not count.
+    pub fn names_type(&self, kind: &str) -> bool {
+        self.all("type").any(|types| names(types, kind))
             || self.options().any(|option| type_name(option) == kind)
     }
 }

@@ -13,6 +13,8 @@ use schemars::JsonSchema;
 use serde_json::Value;
 
 use crate::config_text::{Place, Placed, Problem, Problems};
+use crate::oauth::Login;
+use crate::storage::Storage;
 
 #[derive(JsonSchema)]
 #[schemars(tag = "kind", rename_all = "snake_case")]
@@ -33,7 +35,7 @@ pub enum Source {
 
 impl Source {
     /// Sets a source up without reaching it: one that is down must not stop start-up.
-    pub async fn open(name: &str, written: &Placed<Value>) -> Result<Self, Problem> {
+    pub async fn open(name: &str, written: &Placed<Value>, storage: &Arc<Storage>) -> Result<Self, Problem> {
         let at = &written.at;
         let (kind, keys) = at.split_kind(written.value.clone(), &["sql", "files", "http", "mcp"])?;
         let settings = match kind {
@@ -49,8 +51,12 @@ impl Source {
             SourceSettings::Files(settings) => {
                 Self::Files(files::FileSource::open(name, settings, at).into())
             }
-            SourceSettings::Http(settings) => Self::Http(http::HttpSource::open(name, settings, at)?.into()),
-            SourceSettings::Mcp(settings) => Self::Mcp(mcp::McpSource::open(name, settings, at)?.into()),
+            SourceSettings::Http(settings) => {
+                Self::Http(http::HttpSource::open(name, settings, Some(storage), at)?.into())
+            }
+            SourceSettings::Mcp(settings) => {
+                Self::Mcp(mcp::McpSource::open(name, settings, storage, at)?.into())
+            }
         })
     }
 }
@@ -78,6 +84,7 @@ impl Sources {
     pub async fn open(
         written: &IndexMap<String, Placed<Value>>,
         previous: Option<&Self>,
+        storage: &Arc<Storage>,
         problems: &mut Problems,
     ) -> Self {
         let mut by_name = IndexMap::new();
@@ -90,7 +97,7 @@ impl Sources {
             };
             let source = match previous.filter(is_unchanged).and_then(|previous| previous.by_name.get(name)) {
                 Some(kept) => Some(kept.clone()),
-                None => problems.keep(Source::open(name, new).await),
+                None => problems.keep(Source::open(name, new, storage).await),
             };
             by_name.extend(source.map(|source| (name.clone(), source)));
         }
@@ -102,6 +109,16 @@ impl Sources {
     }
 
     lookups!(sql: Sql(sql::SqlSource), files: Files(files::FileSource), http: Http(http::HttpSource), mcp: Mcp(mcp::McpSource));
+
+    /// Of a source to which each user logs in.
+    pub fn user_login(&self, name: &str) -> Option<&Arc<Login>> {
+        let login = match self.by_name.get(name)? {
+            Source::Http(source) => source.login(),
+            Source::Mcp(source) => source.login(),
+            Source::Sql(_) | Source::Files(_) => None,
+        };
+        login.filter(|login| login.is_per_user())
+    }
 
     pub fn all_files(&self) -> impl Iterator<Item = &Arc<files::FileSource>> {
         self.by_name

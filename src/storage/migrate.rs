@@ -5,7 +5,7 @@ use super::Storage;
 use super::database::Database;
 
 /// A name, and the statements for Postgres and for SQLite. A released one is never edited.
-const MIGRATIONS: [(&str, &str, &str); 2] = [
+const MIGRATIONS: [(&str, &str, &str); 3] = [
     (
         "initial",
         include_str!("../../migrations/postgres/0001_initial.sql"),
@@ -15,6 +15,11 @@ const MIGRATIONS: [(&str, &str, &str); 2] = [
         "waiting",
         include_str!("../../migrations/postgres/0002_waiting.sql"),
         include_str!("../../migrations/sqlite/0002_waiting.sql"),
+    ),
+    (
+        "logins",
+        include_str!("../../migrations/postgres/0003_logins.sql"),
+        include_str!("../../migrations/sqlite/0003_logins.sql"),
     ),
 ];
 

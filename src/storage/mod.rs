@@ -1,6 +1,7 @@
 //! Threads, the ledger and the store, in Postgres or SQLite. Each query is written once, for both.
 
 mod batches;
+mod connections;
 mod database;
 mod dialect;
 mod errands;
@@ -8,11 +9,13 @@ mod errands;
 pub mod faults;
 mod items;
 mod leases;
+mod links;
 mod migrate;
 mod once;
 pub mod payload;
 mod queue;
 mod readiness;
+mod sealing;
 mod signals;
 mod sql;
 mod threads;
@@ -28,9 +31,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use batches::{BatchFilter, BatchRow, BatchStatus};
+pub use connections::{ConnectionRow, Holder, StoredTokens};
 pub use errands::{ErrandRow, NewErrand};
 pub use items::{ItemRow, NewItem};
 pub use leases::Lease;
+pub use links::{LinkRow, LinkStage, NewLink, Waiter};
 pub use once::{OnceClaim, OnceState};
 pub use signals::SignalStatus;
 pub use threads::{MessageRow, ThreadRow};
@@ -51,6 +56,9 @@ pub struct StorageSettings {
     pub lease: Period,
     /// How long a finished batch can be read and replayed.
     pub retention: Period,
+    /// For users' OAuth tokens. The first encrypts, and all decrypt.
+    #[serde(deserialize_with = "sealing::long_enough")]
+    pub encryption_keys: Vec<String>,
 }
 
 impl Default for StorageSettings {
@@ -60,6 +68,7 @@ impl Default for StorageSettings {
             max_connections: 16,
             lease: Period::seconds(15),
             retention: Period::seconds(7 * 24 * 3600),
+            encryption_keys: Vec::new(),
         }
     }
 }
@@ -77,6 +86,10 @@ pub enum StorageError {
     InDoubt,
     #[error("stored data cannot be read: {0}")]
     Unreadable(String),
+    #[error(
+        "a stored login cannot be decrypted with any of `storage.encryption_keys`. Put back the key that encrypted it"
+    )]
+    WrongKey,
     /// There is no memory for what was read.
     #[error(transparent)]
     NoRoom(#[from] Exhausted),
@@ -91,7 +104,9 @@ impl From<StorageError> for Refusal {
         }
         tracing::warn!(%error, "storage failed");
         match error {
-            StorageError::Unreadable(_) => RefusalCode::Internal.because(format!("{error}.")),
+            StorageError::Unreadable(_) | StorageError::WrongKey => {
+                RefusalCode::Internal.because(format!("{error}."))
+            }
             _ => RefusalCode::StorageUnavailable.because("Storage is unavailable. Try again shortly."),
         }
     }
@@ -99,7 +114,8 @@ impl From<StorageError> for Refusal {
 
 impl From<StorageError> for CallError {
     fn from(error: StorageError) -> Self {
-        ErrorCode::Unavailable.error(Refusal::from(error).detail)
+        let may_pass = !matches!(error, StorageError::WrongKey);
+        ErrorCode::Unavailable.error(Refusal::from(error).detail).retryable(may_pass)
     }
 }
 
@@ -107,6 +123,7 @@ pub struct Storage {
     settings: StorageSettings,
     database: Arc<Database>,
     file: Option<PathBuf>,
+    keys: sealing::Keys,
     reader: threads::Reader,
     writer: write::Writer,
     watcher: watch::Watcher,
@@ -131,6 +148,7 @@ impl Storage {
             nudge: Default::default(),
             database,
             file,
+            keys: sealing::Keys::new(&settings.encryption_keys),
             reader,
             writer,
             leases,
@@ -159,6 +177,7 @@ impl Storage {
             ("toolyard_windows", "key", "true"),
             ("toolyard_hits", "key, number", "true"),
             ("toolyard_items", "id", "true"),
+            ("toolyard_links", "key", "true"),
         ];
         let statements = expired.into_iter().map(|(table, key, is_unused)| {
             // The outer condition spares a row that was renewed after the inner query saw it.

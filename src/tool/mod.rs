@@ -18,8 +18,10 @@ use tokio::time::Instant;
 
 use crate::json::{self, Object};
 use crate::model::{CallError, Effect, ErrorCode, Facts, Host, Key, Limits, Native, Outcome};
+use crate::oauth::Login;
 use crate::script::Workers;
 use crate::source::Sources;
+use crate::source::files::FileSource;
 use crate::template::Scope;
 
 #[async_trait]
@@ -45,6 +47,9 @@ pub struct Invocation<'a> {
     pub max_chars: usize,
     /// Longer content is saved to a file, so the body need not shorten it.
     pub overflows: bool,
+    pub response_headers: &'a [String],
+    /// The user's own, where the body has a `login`.
+    pub token: Option<&'a str>,
     /// The same for every attempt at this call, on any replica.
     pub idempotency_key: &'a (dyn Fn() -> Key + Sync),
 }
@@ -79,6 +84,8 @@ pub struct Built {
     pub native: Option<Native>,
     /// It reads the definitions of the tools on offer.
     pub sees_offer: bool,
+    /// That of its source, if each user has their own.
+    pub login: Option<Arc<Login>>,
 }
 
 /// The tools, toolkits and toolsets through which a tool leads the model to others.
@@ -135,11 +142,21 @@ impl Built {
             listing,
             native,
             sees_offer: false,
+            login: None,
         }
     }
 
     pub fn listing(self, purpose: Purpose, tools: &[String]) -> Self {
         Self { listing: Some(Listing { purpose, tools: tools.to_vec() }), sees_offer: true, ..self }
+    }
+
+    pub fn logged_in_by(self, login: Option<&Arc<Login>>) -> Self {
+        Self { login: login.filter(|login| login.is_per_user()).cloned(), ..self }
+    }
+
+    /// So that it follows a call in its batch that writes the file.
+    pub fn uploading_from(self, files: Option<&Arc<FileSource>>) -> Self {
+        files.into_iter().fold(self, |built, files| built.reaching(&files.name, None, false))
     }
 
     pub fn pausing(self, pause: Pause) -> Self {

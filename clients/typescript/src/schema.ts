@@ -399,6 +399,61 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/connections": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List users' logins to sources */
+        get: operations["connections.list"];
+        put?: never;
+        /** Get a link by which a user logs in, ahead of need */
+        post: operations["connections.start"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/connections/confirm": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Confirm who consented
+         * @description If that is not the user whom the link was for, the answer is 403 and the tokens are dropped.
+         */
+        post: operations["connections.confirm"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/connections/{source}/{user}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /** Revoke a user's login */
+        delete: operations["connections.revoke"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/store/items": {
         parameters: {
             query?: never;
@@ -663,6 +718,27 @@ export interface components {
             /** @description The calls whose updates were applied. */
             writers?: components["schemas"]["Writer"][];
         };
+        Confirmation: {
+            /** @description What the browser brought to `oauth.return_url`. */
+            code: string;
+            /** @description Who is signed in to your application in that browser. The caller's own unless given. */
+            user?: string | null;
+        };
+        /** @description A user's login to a source. */
+        Connection: {
+            source: string;
+            user: string;
+            /** @description Those that the issuer granted. */
+            scopes: string[];
+            /** @description When the user consented. */
+            created_at: string;
+            /** @description When the token was last refreshed. */
+            updated_at: string;
+        };
+        ConnectionList: {
+            connections: components["schemas"]["Connection"][];
+            next_cursor?: string | null;
+        };
         /** @description What the model reads: text, or blocks where there is media. */
         Content: string | components["schemas"]["Block"][];
         Decision: {
@@ -763,6 +839,16 @@ export interface components {
              */
             score?: number | null;
         };
+        Link: {
+            /** @description For the user's browser. It is good once. */
+            url: string;
+            expires_at: string;
+        };
+        LinkRequest: {
+            source: string;
+            /** @description The caller's own unless given. */
+            user?: string | null;
+        };
         ListedFile: {
             name: string;
             path: string;
@@ -858,9 +944,13 @@ export interface components {
             /** @description Of a `subagent`: the thread to run. */
             thread?: string | null;
             agent?: string | null;
+            /** @description Of an `authorization`: the source to log in to. */
+            source?: string | null;
+            /** @description Of an `authorization`: the link for its user, which is good once. */
+            url?: string | null;
         };
         /** @enum {string} */
-        PendingKind: "approval" | "client" | "input" | "callback" | "timer" | "subagent";
+        PendingKind: "approval" | "client" | "input" | "callback" | "timer" | "subagent" | "authorization";
         Posted: {
             /** @description False if an earlier post stands. */
             accepted: boolean;
@@ -1989,6 +2079,122 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["Posted"];
                 };
+            };
+            "4XX": components["responses"]["Problem"];
+            "5XX": components["responses"]["Problem"];
+        };
+    };
+    "connections.list": {
+        parameters: {
+            query?: {
+                /** @description Without it, all of the tenant's. */
+                user?: string;
+                /** @description How many entries a page holds at most. */
+                limit?: number;
+                /** @description The `next_cursor` of the page before. */
+                cursor?: string;
+            };
+            header?: {
+                /** @description For a key: the end user whose threads and batches are meant. */
+                "Toolyard-User"?: components["parameters"]["User"];
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description By user and source. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ConnectionList"];
+                };
+            };
+            "4XX": components["responses"]["Problem"];
+            "5XX": components["responses"]["Problem"];
+        };
+    };
+    "connections.start": {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description For a key: the end user whose threads and batches are meant. */
+                "Toolyard-User"?: components["parameters"]["User"];
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["LinkRequest"];
+            };
+        };
+        responses: {
+            /** @description The link. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Link"];
+                };
+            };
+            "4XX": components["responses"]["Problem"];
+            "5XX": components["responses"]["Problem"];
+        };
+    };
+    "connections.confirm": {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description For a key: the end user whose threads and batches are meant. */
+                "Toolyard-User"?: components["parameters"]["User"];
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Confirmation"];
+            };
+        };
+        responses: {
+            /** @description The calls that waited for it go on. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Connection"];
+                };
+            };
+            "4XX": components["responses"]["Problem"];
+            "5XX": components["responses"]["Problem"];
+        };
+    };
+    "connections.revoke": {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description For a key: the end user whose threads and batches are meant. */
+                "Toolyard-User"?: components["parameters"]["User"];
+            };
+            path: {
+                source: string;
+                user: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Its tokens are erased. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
             "4XX": components["responses"]["Problem"];
             "5XX": components["responses"]["Problem"];

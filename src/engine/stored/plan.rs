@@ -43,6 +43,8 @@ struct StoredPlan<'a> {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     elicits_approvals: Option<bool>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    takes_only_links: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     resumes_itself: bool,
     #[serde(default)]
     role: Cow<'a, Role>,
@@ -70,6 +72,7 @@ pub fn encode_plan(plan: &Plan) -> Vec<u8> {
         } else {
             None
         },
+        takes_only_links: plan.audience == Audience::Linked,
         resumes_itself: plan.resumes_itself,
         role: Cow::Borrowed(&plan.role),
         is_lone_call: plan.is_lone_call,
@@ -98,6 +101,7 @@ pub fn decode_plan(bytes: &[u8]) -> storage::Result<Plan> {
         audience: match stored.elicits_approvals {
             Some(may_approve) => Audience::Elicited { may_approve },
             None if stored.can_ask => Audience::Anyone,
+            None if stored.takes_only_links => Audience::Linked,
             None => Audience::Nobody,
         },
         resumes_itself: stored.resumes_itself,

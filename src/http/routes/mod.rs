@@ -4,10 +4,12 @@
 
 mod batches;
 mod callbacks;
+mod connections;
 mod execute;
 mod files;
 mod health;
 mod mcp;
+mod oauth;
 mod pages;
 mod store;
 mod threads;
@@ -33,6 +35,8 @@ pub fn all() -> OpenApiRouter<Shared> {
         files::routes,
         batches::routes,
         callbacks::routes,
+        connections::routes,
+        oauth::routes,
         store::routes,
         health::routes,
         mcp::routes,

@@ -1,43 +1,51 @@
 //! An HTTP service, and the rules that keep a request on it.
 
 mod charset;
+mod documents;
+mod download;
 mod headers;
 mod places;
 mod post;
+mod reading;
 mod redirect;
 mod request;
 mod response;
 mod status;
+mod upload;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use reqwest::header::{CONTENT_TYPE, HeaderMap};
+use reqwest::Method;
+use reqwest::header::CONTENT_TYPE;
 use reqwest::redirect::Policy;
-use reqwest::{Method, Response};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
 pub use charset::decode_text;
+pub use documents::Fetched;
+pub use download::is_textual;
 pub use headers::{available_headers, header_map, mask_headers, render_headers};
 pub use places::UpstreamPlaces;
 pub use post::Post;
+pub use reading::image_in;
 pub use redirect::{MAX_REDIRECTS, redirect_target};
-pub use request::{Request, effect_of, form_body, pairs};
+pub use request::{Request, RequestBody, bracketed, effect_of, form_pairs, pairs};
 pub use response::{Received, content_type, read_capped};
 pub use status::{Failed, NotApplied, parse_retry_after, retry_after};
+pub use upload::{Multipart, Upload};
 
 use self::redirect::Redirect;
 use super::lookup::Lookup;
-use crate::config_text::{Place, Problem, Size};
-use crate::json;
-use crate::model::{Block, CallError, Effect, ErrorCode, Outcome, Output};
+use crate::config_text::{Place, Problem};
+use crate::model::{CallError, Effect, ErrorCode, Outcome, Secrets};
+use crate::oauth::{self, Login, OAuthSettings, Resource, with_bearer};
+use crate::storage::Storage;
 use crate::template::{Scope, Template};
-
-pub const USER_AGENT: &str = concat!("toolyard/", env!("CARGO_PKG_VERSION"));
+use crate::urls::USER_AGENT;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -49,6 +57,10 @@ pub struct HttpSourceSettings {
     /// Statuses besides 4xx that prove that this service did not act, so that a write may be sent again.
     #[serde(default)]
     not_applied: NotApplied,
+    /// Headers of each response that the model and templates see, such as `link`.
+    #[serde(default)]
+    response_headers: Vec<String>,
+    oauth: Option<OAuthSettings>,
 }
 
 pub struct HttpSource {
@@ -56,15 +68,22 @@ pub struct HttpSource {
     base: Url,
     headers: IndexMap<String, Template>,
     not_applied: NotApplied,
+    response_headers: Vec<String>,
+    login: Option<Arc<Login>>,
     client: reqwest::Client,
     places: UpstreamPlaces,
     /// By URL.
-    documents: parking_lot::Mutex<HashMap<String, Lookup<Arc<str>>>>,
+    documents: parking_lot::Mutex<HashMap<Url, Lookup<Arc<Fetched>>>>,
     description: Lookup<Arc<str>>,
 }
 
 impl HttpSource {
-    pub fn open(name: &str, settings: HttpSourceSettings, at: &Place) -> Result<Self, Problem> {
+    pub fn open(
+        name: &str,
+        settings: HttpSourceSettings,
+        storage: Option<&Arc<Storage>>,
+        at: &Place,
+    ) -> Result<Self, Problem> {
         let base = crate::urls::parse_http(&settings.base_url)
             .map_err(|reason| at.child("base_url").problem(reason))?;
         let client = reqwest::Client::builder()
@@ -74,7 +93,11 @@ impl HttpSource {
             .pool_max_idle_per_host(UpstreamPlaces::kept_idle());
         let client =
             client.connect_timeout(Duration::from_secs(10)).build().map_err(|error| at.problem(error))?;
+        let resource = Resource { source: name, url: &base, headers: &settings.headers, is_mcp: false };
+        let login = Login::open(settings.oauth, resource, storage, at)?;
         Ok(Self {
+            login,
+            response_headers: settings.response_headers,
             name: name.to_owned(),
             base,
             headers: settings.headers,
@@ -118,54 +141,37 @@ impl HttpSource {
         Ok(url)
     }
 
-    /// Sends a request. The result is the parsed JSON, an image, or the text.
-    pub async fn send(&self, request: Request, scope: &Scope<'_>) -> Outcome {
-        let own_headers = render_headers(&self.headers, scope).map_err(CallError::not_applied)?;
-        let _place = self.places.take().await;
-        let result = self.exchange(&request, &own_headers).await;
-        result.map_err(|mut error| {
-            let in_url = self
-                .base
-                .query_pairs()
-                .into_owned()
-                .chain(self.base.password().map(|password| (String::new(), password.to_owned())));
-            mask_headers(&own_headers.into_iter().chain(in_url).collect::<Vec<_>>(), &mut error.message);
-            error
-        })
+    pub fn login(&self) -> Option<&Arc<Login>> {
+        self.login.as_ref()
     }
 
-    /// The service's own description, or `None` if it has not come yet.
-    pub async fn document(
-        self: &Arc<Self>,
-        url: &str,
-        patience: Duration,
-    ) -> Option<Result<Arc<str>, CallError>> {
-        let lookup = self.documents.lock().entry(url.to_owned()).or_default().clone();
-        let (source, url) = (Arc::clone(self), url.to_owned());
-        lookup.within(patience, async move { source.fetch_document(&url).await.map(Arc::from) }).await
-    }
-
-    /// The source's headers go along only to its own host, and only those that need no caller.
-    async fn fetch_document(&self, url: &str) -> Result<String, CallError> {
-        let url = Url::parse(url).map_err(|error| ErrorCode::ToolError.error(error.to_string()))?;
-        let headers = if url.origin() == self.base.origin() {
-            available_headers(&self.headers, &Scope::default())
-        } else {
-            Vec::new()
-        };
-        let request = self.client.get(url).headers(header_map(&headers)?).timeout(Duration::from_secs(15));
-        let response = request.send().await.map_err(|error| self.broken(error, false, false))?;
-        let (status, headers) = (response.status(), response.headers().clone());
-        let Received { bytes, .. } =
-            read_capped(response, Size::mebibytes(64), |error| self.broken(error, false, true)).await?;
-        if status.is_success() {
-            Ok(decode_text(&bytes, &headers).unwrap_or_default())
-        } else {
-            Err(Failed { status, body: "", retry_after: None, is_not_applied: true }.into_error(false))
+    /// That of the source's own login, if it has one.
+    async fn own_token(&self, rejected: Option<&str>) -> Result<Option<String>, CallError> {
+        match self.login.as_ref().filter(|login| !login.is_per_user()) {
+            Some(login) => login.own_token(rejected).await.map(Some),
+            None => Ok(None),
         }
     }
 
-    async fn exchange(&self, request: &Request, own_headers: &[(String, String)]) -> Outcome {
+    /// Sends a request. The result is the parsed JSON, an image, a saved file, or the text.
+    pub async fn send(&self, request: Request<'_>, scope: &Scope<'_>) -> Outcome {
+        let own_headers = &render_headers(&self.headers, scope).map_err(CallError::not_applied)?;
+        let (_place, request) = (self.places.take().await, &request);
+        let send = |token: Option<String>| async move {
+            let own_headers = with_bearer(own_headers, token.as_deref());
+            let mut outcome = self.exchange(request, &own_headers).await;
+            Secrets::of(token.map(Into::into).as_slice()).mask_outcome(&mut outcome);
+            outcome.map_err(|mut error| {
+                let password = self.base.password().map(|password| (String::new(), password.to_owned()));
+                let in_url = self.base.query_pairs().into_owned().chain(password);
+                mask_headers(&own_headers.into_iter().chain(in_url).collect::<Vec<_>>(), &mut error.message);
+                error
+            })
+        };
+        oauth::with_token(self.login(), request.token, send).await
+    }
+
+    async fn exchange(&self, request: &Request<'_>, own_headers: &[(String, String)]) -> Outcome {
         let writes = request.effect == Effect::Write;
         let key = (request.effect != Effect::Read)
             .then(|| ("idempotency-key".to_owned(), request.idempotency_key.to_string()));
@@ -177,12 +183,12 @@ impl HttpSource {
         let mut may_have_acted = false;
         for _ in 0..=MAX_REDIRECTS {
             let mut outgoing = self.client.request(method.clone(), url.clone());
-            if let Some((content_type, bytes)) = body {
-                outgoing = outgoing.header(CONTENT_TYPE, content_type).body(bytes.clone());
+            if let Some(body) = body {
+                outgoing = outgoing.header(CONTENT_TYPE, &body.media_type).body(body.bytes.clone());
             }
             // Some servers answer 411 where these state no length.
             let expects_body = [Method::POST, Method::PUT, Method::PATCH].contains(&method);
-            if expects_body && body.is_none_or(|(_, bytes)| bytes.is_empty()) {
+            if expects_body && body.is_none_or(|body| body.bytes.is_empty()) {
                 outgoing = outgoing.header(reqwest::header::CONTENT_LENGTH, 0);
             }
             let response = outgoing.headers(headers.clone()).send().await;
@@ -228,50 +234,6 @@ impl HttpSource {
                 .not_applied_if(!may_have_arrived)
         }
     }
-
-    async fn read(&self, response: Response, request: &Request, may_have_acted: bool) -> Outcome {
-        let writes = request.effect == Effect::Write;
-        let (status, headers) = (response.status(), response.headers().clone());
-        let Received { bytes, whole, mut held } =
-            read_capped(response, request.max_response, |error| self.broken(error, writes, true)).await?;
-        let text = decode_text(&bytes, &headers)
-            .unwrap_or_else(|| format!("[{} bytes that are not text]", bytes.len()));
-        if !status.is_success() {
-            let is_not_applied = !may_have_acted && self.not_applied.is_proved_by(status);
-            let error = Failed { status, body: &text, retry_after: retry_after(&headers), is_not_applied }
-                .into_error(writes);
-            if writes && may_have_acted && error.code != ErrorCode::OutcomeUnknown {
-                let message = format!(
-                    "The request may have taken effect. It was redirected, and then: {}",
-                    error.message
-                );
-                return Err(ErrorCode::OutcomeUnknown.error(message));
-            }
-            return Err(error);
-        }
-        if !whole {
-            let message = format!(
-                "The response is larger than `limits.result` ({}). Ask for less.",
-                request.max_response
-            );
-            return Err(ErrorCode::TooLarge.error(message));
-        }
-        let content_type = content_type(&headers);
-        if let Some(image) = image_in(&bytes, &headers) {
-            return Ok(image);
-        }
-        held.grow_to(json::parsed_size(&bytes) + 3 * bytes.len())?;
-        let says_json = content_type.contains("json") || text.trim_start().starts_with(['{', '[']);
-        Ok(Output::of(if says_json { json::parse_exact(&text) } else { text.into() }))
-    }
-}
-
-/// Servers mislabel images, or call them plain bytes. What they call anything else is that, however it starts.
-pub fn image_in(bytes: &[u8], headers: &HeaderMap) -> Option<Output> {
-    let label = content_type(headers);
-    let may_be_image = label.is_empty() || label.starts_with("image/") || label.contains("/octet-stream");
-    let mime_type = Block::image_type(bytes).filter(|_| may_be_image)?;
-    Some(Output::of_image(bytes, mime_type))
 }
 
 fn moved(to: &Url) -> CallError {

@@ -14,6 +14,7 @@ use super::{
 use crate::capacity::Place;
 use crate::config_text::Size;
 use crate::model::{CallError, ErrorCode};
+use crate::oauth::with_bearer;
 use crate::template::Scope;
 
 const DESCRIPTION_PATIENCE: Duration = Duration::from_secs(15);
@@ -47,17 +48,27 @@ impl HttpSource {
         Err(Failed { status, body: "", retry_after, is_not_applied }.into_error(writes))
     }
 
-    pub async fn post_for_any_status(
+    pub async fn post_for_any_status(&self, post: Post<'_>) -> Result<Response, CallError> {
+        let token = self.own_token(None).await?;
+        let response = self.post_with(&post, token.as_deref()).await?;
+        if token.is_some() && response.status() == StatusCode::UNAUTHORIZED {
+            return self.post_with(&post, self.own_token(token.as_deref()).await?.as_deref()).await;
+        }
+        Ok(response)
+    }
+
+    async fn post_with(
         &self,
-        Post { headers, body, writes }: Post<'_>,
+        Post { headers, body, writes }: &Post<'_>,
+        token: Option<&str>,
     ) -> Result<Response, CallError> {
         let (sent_headers, mut url) =
-            (header_map(headers).map_err(CallError::not_applied)?, self.base.clone());
+            (header_map(&with_bearer(headers, token)).map_err(CallError::not_applied)?, self.base.clone());
         for _ in 0..=MAX_REDIRECTS {
             // Under JSON's own type, a framework would parse it first, with its own limits on size and digits.
             let request = self.client.post(url.clone()).header(CONTENT_TYPE, "application/x-ndjson");
             let sent = request.headers(sent_headers.clone()).body(body.clone()).send().await;
-            let response = sent.map_err(|error| self.broken(error, writes, false))?;
+            let response = sent.map_err(|error| self.broken(error, *writes, false))?;
             let status = response.status();
             // Frameworks send a request for `/tools` on to `/tools/`.
             let is_moved = matches!(status, StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);

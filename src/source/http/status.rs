@@ -55,7 +55,8 @@ impl Failed<'_> {
             502..=504 => ErrorCode::Unavailable.error(said),
             _ => ErrorCode::ToolError.error(said).typed("HttpError"),
         };
-        let error = error.not_applied_if(self.is_not_applied);
+        let is_unauthorized = self.is_not_applied && self.status == StatusCode::UNAUTHORIZED;
+        let error = CallError { is_unauthorized, ..error.not_applied_if(self.is_not_applied) };
         match self.retry_after.filter(|_| error.retryable) {
             Some(wait) => {
                 CallError { message: format!("{said} Try again in {} seconds.", wait.as_secs()), ..error }

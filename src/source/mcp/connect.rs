@@ -15,7 +15,7 @@ use tokio::process::Command;
 use tokio::time::timeout;
 
 use super::renewing::Renewing;
-use crate::source::http::USER_AGENT;
+use crate::urls::USER_AGENT;
 
 /// Less than the SDK's own ten seconds, after which it would send the handshake down the same pipe.
 const DISCOVERY_PATIENCE: Duration = Duration::from_secs(8);

@@ -22,7 +22,9 @@ use super::lookup::Lookup;
 use crate::config_text::{Place, Problem};
 use crate::json::{self, Object};
 use crate::keyed_lock::KeyedLock;
-use crate::model::{CallError, ErrorCode};
+use crate::model::{CallError, ErrorCode, Secrets};
+use crate::oauth::{self, Login, OAuthSettings, Resource, with_bearer};
+use crate::storage::Storage;
 use crate::template::{Scope, Template};
 
 /// In the `_meta` of a failed call's result: whether repeating it is safe and may help.
@@ -49,6 +51,7 @@ pub struct McpSourceSettings {
     /// HTTP statuses besides 4xx that prove that this server did not act, so that a write may be sent again.
     #[serde(default)]
     not_applied: NotApplied,
+    oauth: Option<OAuthSettings>,
 }
 
 type Headers = Vec<(String, String)>;
@@ -59,6 +62,7 @@ pub struct McpSource {
     settings: McpSourceSettings,
     /// The config's folder, where a program starts.
     folder: PathBuf,
+    login: Option<Arc<Login>>,
     client: reqwest::Client,
     places: UpstreamPlaces,
     connections: parking_lot::Mutex<IndexMap<Headers, Connection>>,
@@ -67,26 +71,41 @@ pub struct McpSource {
 }
 
 impl McpSource {
-    pub fn open(name: &str, settings: McpSourceSettings, at: &Place) -> Result<Self, Problem> {
-        match (&settings.url, settings.run.as_deref()) {
+    pub fn open(
+        name: &str,
+        mut settings: McpSourceSettings,
+        storage: &Arc<Storage>,
+        at: &Place,
+    ) -> Result<Self, Problem> {
+        let login = match (&settings.url, settings.run.as_deref()) {
             (Some(url), None) => {
-                drop(crate::urls::parse(url).map_err(|reason| at.child("url").problem(reason))?)
+                let url = &crate::urls::parse(url).map_err(|reason| at.child("url").problem(reason))?;
+                let resource = Resource { source: name, url, headers: &settings.headers, is_mcp: true };
+                Login::open(settings.oauth.take(), resource, Some(storage), at)?
             }
-            (None, Some([_, ..])) => {}
+            (None, Some([_, ..])) if settings.oauth.is_some() => {
+                return Err(at.child("oauth").problem("this needs `url`"));
+            }
+            (None, Some([_, ..])) => None,
             _ => return Err(at.problem("an MCP source has either `url` or `run`")),
-        }
+        };
         let client = connect::http_client().map_err(|error| at.problem(error))?;
         let (places, connections, connecting, listing) = Default::default();
         Ok(Self {
             name: name.to_owned(),
             settings,
             folder: at.resolve("."),
+            login,
             client,
             places,
             connections,
             connecting,
             listing,
         })
+    }
+
+    pub fn login(&self) -> Option<&Arc<Login>> {
+        self.login.as_ref()
     }
 
     fn unavailable(&self) -> CallError {
@@ -142,8 +161,25 @@ impl McpSource {
 
     async fn list(&self) -> Result<Arc<[Value]>, CallError> {
         let context = Value::from(self.settings.list_context.clone());
-        let headers =
-            available_headers(&self.settings.headers, &Scope::default().with(&[("context", &context)]));
+        let variables = [("context", &context)];
+        let scope = Scope::default().with(&variables);
+        let headers = &available_headers(&self.settings.headers, &scope);
+        let list = |token: Option<String>| self.list_with(with_bearer(headers, token.as_deref()));
+        let Some(login) = self.login().filter(|login| login.is_per_user()) else {
+            return oauth::with_token(self.login(), None, list).await;
+        };
+        // Nobody's token is borrowed from a server that lists its tools to all.
+        let (mut listed, mut token) = (list(None).await, None);
+        for _ in 0..2 {
+            if listed.as_ref().is_err_and(|error| error.code == ErrorCode::ToolError) {
+                let Some(next) = login.token_for_listing(&scope, token.as_deref()).await else { break };
+                listed = list(Some(token.insert(next).clone())).await;
+            }
+        }
+        listed
+    }
+
+    async fn list_with(&self, headers: Headers) -> Result<Arc<[Value]>, CallError> {
         let connection = self.connection(&headers).await?;
         match tokio::time::timeout(CONNECT_TIMEOUT, connection.list_all_tools()).await {
             Ok(Ok(tools)) => Ok(tools.iter().map(json::to_value).collect()),
@@ -167,9 +203,26 @@ impl McpSource {
         args: &Object,
         writes: bool,
         scope: &Scope<'_>,
+        users_token: Option<&str>,
     ) -> Result<Value, CallError> {
-        let headers = render_headers(&self.settings.headers, scope).map_err(CallError::not_applied)?;
+        let headers = &render_headers(&self.settings.headers, scope).map_err(CallError::not_applied)?;
         let _place = self.places.take().await;
+        let call = |token: Option<String>| async move {
+            let mut result =
+                self.call_with(with_bearer(headers, token.as_deref()), tool, args, writes).await?;
+            Secrets::of(token.map(Into::into).as_slice()).mask_value(&mut result);
+            Ok(result)
+        };
+        oauth::with_token(self.login(), users_token, call).await
+    }
+
+    async fn call_with(
+        &self,
+        headers: Headers,
+        tool: &str,
+        args: &Object,
+        writes: bool,
+    ) -> Result<Value, CallError> {
         let params = CallToolRequestParams::new(tool.to_owned()).with_arguments(args.clone());
         match self.connection(&headers).await.map_err(CallError::not_applied)?.call_tool(params).await {
             Ok(result) => {

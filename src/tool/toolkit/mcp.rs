@@ -32,7 +32,13 @@ impl McpToolkit {
         let listed = match source.tools(patience).await {
             Some(Ok(listed)) => listed,
             Some(Err(refusal)) if refusal.code == ErrorCode::ToolError => {
-                let advice = "If its headers need a caller's token, give the source a `list_context`";
+                let advice = match source.login() {
+                    Some(login) if login.is_per_user() => {
+                        "They will load once a user has logged in, by a link from `POST /v1/connections`"
+                    }
+                    Some(_) => "Check its `oauth`",
+                    None => "If its headers need a caller's token, give the source a `list_context`",
+                };
                 let reason = format!(
                     "the source `{}` would not list its tools ({}). {advice}",
                     self.source, refusal.message
@@ -49,7 +55,8 @@ impl McpToolkit {
                 (_, true) => Effect::Idempotent,
                 _ => Effect::Write,
             };
-            let built = Built::new(Upstream { source: Arc::clone(&source), name: name.to_string() }, effect);
+            let built = Built::new(Upstream { source: Arc::clone(&source), name: name.to_string() }, effect)
+                .logged_in_by(source.login());
             let description =
                 tool["description"].as_str().filter(|text| !text.trim().is_empty()).unwrap_or(&name);
             match Arguments::from_schema(tool["inputSchema"].clone()) {
@@ -107,8 +114,10 @@ fn shows(content: &[Value], data: &Value) -> bool {
 #[async_trait]
 impl Body for Upstream {
     async fn run(&self, call: &Invocation<'_>) -> Outcome {
-        let answer =
-            self.source.call(&self.name, call.args, call.effect == Effect::Write, &call.scope()).await?;
+        let answer = self
+            .source
+            .call(&self.name, call.args, call.effect == Effect::Write, &call.scope(), call.token)
+            .await?;
         let said = json::items(&answer["content"]);
         let (mut blocks, has_content) = (said.iter().map(block).collect::<Vec<_>>(), !said.is_empty());
         let unshown = answer.get("structuredContent").filter(|data| !data.is_null() && !shows(said, data));

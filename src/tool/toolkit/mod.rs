@@ -14,20 +14,21 @@ mod skills;
 mod sql;
 mod subagents;
 mod todos;
+mod wanted;
 mod web;
 
 #[cfg(any(test, feature = "fuzz"))]
 pub use {files::fuzz as fuzz_files, functions::fuzz as fuzz_functions, openapi::fuzz as fuzz_openapi};
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde_json::{Value, json};
 
 pub use functions::Parent;
+pub use wanted::Wanted;
 pub use web::html_to_text;
 
 use self::functions::Language;
@@ -62,17 +63,6 @@ pub enum ToolkitSettings {
     Parent(Arc<Parent>),
 }
 
-/// What the rest of a toolkit's definition, and the moment, ask of it.
-pub struct Wanted {
-    /// False under `sandbox: none`.
-    pub confine: bool,
-    /// A source that takes longer leaves the kit pending.
-    pub patience: Duration,
-    pub prefix: String,
-    /// The names under `only`, with and without the prefix.
-    pub only: Vec<String>,
-}
-
 /// One tool of a toolkit, before the config's options are laid over it.
 pub struct Ready {
     pub name: String,
@@ -91,6 +81,9 @@ pub struct Kit {
     pub tools: Vec<Ready>,
     /// What could not be imported, and why.
     pub skipped: Vec<String>,
+    /// The names and tags of all that it has, where `tools` are only those that were wanted and could be imported.
+    pub names: Vec<String>,
+    pub tags: BTreeSet<String>,
     /// Its source is down, so its tools are not known yet.
     pub pending: bool,
 }
@@ -224,7 +217,7 @@ impl ToolkitSettings {
             Self::Code(toolkit) => Ok(toolkit.build(resources, at).into()),
             Self::Kernel(toolkit) => toolkit.build(resources, wanted, at).await.map(Kit::from),
             Self::Skills(toolkit) => toolkit.build(resources, &wanted.prefix, at),
-            Self::Openapi(toolkit) => toolkit.build(resources, patience, at).await,
+            Self::Openapi(toolkit) => toolkit.build(resources, wanted, at).await,
             Self::Mcp(toolkit) => toolkit.build(resources, patience, at).await,
             Self::Python(toolkit) => toolkit.build(Language::Python, resources, wanted, at).await,
             Self::Node(toolkit) => toolkit.build(Language::Node, resources, wanted, at).await,

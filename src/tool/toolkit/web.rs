@@ -15,9 +15,10 @@ use crate::capacity::helper;
 use crate::config_text::{Place, Problem};
 use crate::model::{CallError, Effect, ErrorCode, Outcome, Output};
 use crate::sandbox::address;
-use crate::source::http::{self, MAX_REDIRECTS, USER_AGENT};
+use crate::source::http::{self, MAX_REDIRECTS};
 use crate::text;
 use crate::tool::{Body, Built, Invocation};
+use crate::urls::USER_AGENT;
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -85,7 +85,7 @@ impl ModuleToolkit {
 
         let mut launch = Launch {
             module: self.module.clone(),
-            describe: describe(json!({"only": wanted.only})),
+            describe: describe(json!({"only": wanted.exact_names()})),
             longest_line: Line::longest(&resources.limits).max(64 << 20),
         };
         let program = enclosure.program(argv(&layout.command), &WorkingFolder::default(), &resources.limits);

@@ -42,6 +42,11 @@ struct InService {
 impl ServiceToolkit {
     pub async fn build(&self, resources: &Resources, wanted: &Wanted, at: &Place) -> Result<Kit, Problem> {
         let source = resources.sources.http(&self.source, &at.child("source"))?;
+        if source.login().is_some_and(|login| login.is_per_user()) {
+            return Err(at.child("source").problem(
+                "functions are listed for all users at once, so their source cannot have `oauth.user`",
+            ));
+        }
         let question = ToHost::Describe(&describe(Value::Null)).to_line("describe");
         let refusal = match source.description(question, wanted.patience).await {
             Some(Ok(answer)) => match FromHost::parse(answer.as_bytes()) {

@@ -1,17 +1,23 @@
 //! One operation, read into a tool's name, description and arguments.
 
-use std::collections::HashSet;
+use std::fmt;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::request::{Encoding, OperationBody, Parameter, Payload};
-use super::schemas::{bundle, drop_read_only, follow};
-use crate::json::{self, Object};
+use super::documents::{Documents, Located};
+use super::inputs::Inputs;
+use super::request::{OperationBody, Parameter};
+use super::schemas::Schemas;
+use super::{body, swagger};
+use crate::json;
 use crate::schema::Arguments;
+use crate::source::files::FileSource;
 use crate::source::http::{HttpSource, effect_of};
 use crate::tool::Built;
-use crate::tool::toolkit::{Ready, unique_name};
+use crate::tool::toolkit::Ready;
+
+const METHODS: [&str; 7] = ["get", "put", "post", "delete", "patch", "head", "options"];
 
 /// Headers that carry a caller's identity or trusted data, which a model must never choose.
 const RESERVED_HEADERS: [&str; 11] = [
@@ -28,103 +34,136 @@ const RESERVED_HEADERS: [&str; 11] = [
     "toolyard-user",
 ];
 
-pub struct Operation<'a> {
-    pub spec: &'a Value,
-    pub path: &'a str,
-    pub method: &'a str,
+/// As much of an operation as it takes to choose it. The rest is not parsed yet.
+pub struct Listed {
+    pub id: String,
+    pub tags: Vec<String>,
+    path: String,
+    method: &'static str,
     /// The path's entry, which holds the parameters that its operations share.
-    pub item: &'a Value,
+    item: Located,
+    own: Result<Located, String>,
 }
 
-/// The tool's input schema, as it is built up.
-#[derive(Default)]
-struct Inputs {
-    properties: Object,
-    required: Vec<String>,
-    is_open: bool,
-}
-
-impl Inputs {
-    /// Gives the argument's name, which has the place added if another has taken the plain one.
-    fn add(
-        &mut self,
-        name: &str,
-        place: &str,
-        mut schema: Value,
-        description: &Value,
-        required: bool,
-    ) -> String {
-        let name =
-            if self.properties.contains_key(name) { format!("{name}_{place}") } else { name.to_owned() };
-        if schema.is_object() && description.is_string() {
-            schema["description"] = description.clone();
+impl Listed {
+    /// A path whose entry cannot be found is named in `skipped`.
+    pub fn all(documents: &Documents, skipped: &mut Vec<String>) -> Result<Vec<Self>, String> {
+        let Some(paths) = documents.main().child("paths") else { return Ok(Vec::new()) };
+        let (paths, mut all) = (documents.follow_unparsed(paths)?, Vec::new());
+        for path in paths.node.children().keys().filter(|path| !path.starts_with("x-")) {
+            match paths.child(path).map(|item| documents.follow_unparsed(item)) {
+                Some(Ok(item)) => all.extend(
+                    METHODS.into_iter().filter_map(|method| Self::of(documents, path, method, &item)),
+                ),
+                Some(Err(reason)) => skipped.push(format!("the path {path} was not imported: {reason}")),
+                None => {}
+            }
         }
-        self.properties.insert(name.clone(), schema);
-        self.required.extend(required.then(|| name.clone()));
-        name
-    }
-}
-
-impl Operation<'_> {
-    fn own(&self) -> &Value {
-        &self.item[self.method]
+        Ok(all)
     }
 
-    pub fn name(&self) -> String {
-        let words = self.path.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-        let made_up = || [self.method].into_iter().chain(words).collect::<Vec<_>>().join("_");
-        self.own()["operationId"].as_str().filter(|id| !id.is_empty()).map_or_else(made_up, str::to_owned)
+    fn of(documents: &Documents, path: &str, method: &'static str, item: &Located) -> Option<Self> {
+        let own = documents.follow_unparsed(item.child(method).filter(|own| !own.node.is_null())?);
+        let member = |key| own.as_ref().map(|own| own.node.member(key)).unwrap_or_default();
+        let words = path.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+        let made_up = || [method].into_iter().chain(words).collect::<Vec<_>>().join("_");
+        let id =
+            member("operationId").as_str().filter(|id| !id.is_empty()).map_or_else(made_up, str::to_owned);
+        let tags = json::items(&member("tags")).iter().map(|tag| json::as_text(tag).into_owned()).collect();
+        Some(Self { id, tags, path: path.to_owned(), method, item: item.clone(), own })
     }
 
-    fn description(&self) -> String {
-        match ["summary", "description"].map(|key| self.own()[key].as_str().unwrap_or_default().trim()) {
+    /// A fragment only tells apart two operations that have one address.
+    fn path_to_send(&self) -> &str {
+        self.path.split('#').next().unwrap_or_default()
+    }
+
+    fn description(&self, own: &Located) -> String {
+        let texts = ["summary", "description"].map(|key| own.node.member(key));
+        match texts.each_ref().map(|text| text.as_str().unwrap_or_default().trim()) {
             ["", ""] => format!("{} {}", self.method.to_uppercase(), self.path),
             [summary, description] if description.starts_with(summary) => description.to_owned(),
             [summary, description] => format!("{summary}\n\n{description}").trim_end().to_owned(),
         }
     }
+}
 
-    pub fn import(&self, source: &Arc<HttpSource>, taken: &mut HashSet<String>) -> Result<Ready, String> {
-        let mut inputs = Inputs::default();
-        let parameters = self.parameters(source, &mut inputs)?;
-        let payload = self.payload(&mut inputs)?;
-        let Inputs { properties, required, is_open } = inputs;
-        let schema = json!({"type": "object", "properties": properties, "required": required, "additionalProperties": is_open});
-        let arguments = Arguments::from_schema(bundle(self.spec, schema)?)?.leaving_defaults();
+impl fmt::Display for Listed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` ({} {})", self.id, self.method.to_uppercase(), self.path)
+    }
+}
 
-        let method: reqwest::Method =
-            self.method.to_uppercase().parse().map_err(|_| "its method is not valid")?;
-        let effect = json::typed(self.own()["x-effect"].clone()).unwrap_or(effect_of(&method));
-        let body = OperationBody {
-            source: Arc::clone(source),
-            method,
-            path: self.path.to_owned(),
-            parameters,
-            payload,
+pub struct Importer<'a> {
+    pub documents: &'a Documents,
+    pub schemas: &'a Schemas<'a>,
+    pub source: &'a Arc<HttpSource>,
+    pub files: Option<&'a Arc<FileSource>>,
+}
+
+impl Importer<'_> {
+    /// The tool, and whether its schema had to be abridged.
+    pub fn import(&self, name: &str, listed: &Listed) -> Result<(Ready, bool), String> {
+        let (own, mut inputs) = (listed.own.as_ref()?, Inputs::default());
+        let mut declared = self.declared_parameters([&listed.item, own])?;
+        let consumes = own
+            .child("consumes")
+            .map_or_else(|| self.documents.top_level("consumes"), |_| own.node.member("consumes"));
+        let request_body = match swagger::take_body(&mut declared, &consumes) {
+            Some(body) => body,
+            None => self.member(own, "requestBody")?,
         };
-        let tags =
-            json::items(&self.own()["tags"]).iter().map(|tag| json::as_text(tag).into_owned()).collect();
-        Ok(Ready {
-            tags,
-            ..Ready::imported(
-                &unique_name(&self.name(), taken),
-                &self.description(),
-                arguments,
-                Built::new(body, effect),
-            )
-        })
+        let method: reqwest::Method =
+            listed.method.to_uppercase().parse().map_err(|_| "its method is not valid")?;
+        let parameters = self.parameters(listed.path_to_send(), &declared, &mut inputs)?;
+        let reader = body::Reader {
+            documents: self.documents,
+            schemas: self.schemas,
+            has_files: self.files.is_some(),
+            method: &method,
+        };
+        let payload = reader.read(&request_body, &mut inputs)?;
+        let (schema, is_abridged) = self.schemas.bundle(inputs.into_schema())?;
+
+        let effect = json::typed(own.node.member("x-effect")).unwrap_or(effect_of(&method));
+        let uploads_from = self.files.filter(|_| payload.as_ref().is_some_and(|payload| payload.has_files()));
+        let (source, files, path) =
+            (Arc::clone(self.source), self.files.cloned(), listed.path_to_send().to_owned());
+        let built = Built::new(OperationBody { source, files, method, path, parameters, payload }, effect);
+        let built = built.logged_in_by(self.source.login()).uploading_from(uploads_from);
+        let ready = Ready::imported(name, &listed.description(own), Arguments::of_api(schema), built);
+        Ok((Ready { tags: listed.tags.clone(), ..ready }, is_abridged))
     }
 
-    fn parameters(&self, source: &HttpSource, inputs: &mut Inputs) -> Result<Vec<Parameter>, String> {
-        let mut declared = Vec::<&Value>::new();
-        for parameter in
-            [self.item, self.own()].into_iter().flat_map(|holder| json::items(&holder["parameters"]))
-        {
-            let parameter = follow(self.spec, parameter)?;
-            declared
-                .retain(|shared| (&shared["name"], &shared["in"]) != (&parameter["name"], &parameter["in"]));
-            declared.push(parameter);
+    fn member(&self, holder: &Located, key: &str) -> Result<Value, String> {
+        holder.child(key).map_or(Ok(Value::Null), |part| self.documents.follow(&self.documents.parse(&part)?))
+    }
+
+    /// An operation's own take the place of its path's.
+    fn declared_parameters(&self, holders: [&Located; 2]) -> Result<Vec<Value>, String> {
+        let mut declared = Vec::<Value>::new();
+        for holder in holders {
+            let list = self.member(holder, "parameters")?;
+            if !list.is_array() && !list.is_null() {
+                return Err("its `parameters` are not a list".to_owned());
+            }
+            for parameter in json::items(&list) {
+                let parameter = self.documents.follow(parameter)?;
+                declared.retain(|shared| {
+                    (&shared["name"], &shared["in"]) != (&parameter["name"], &parameter["in"])
+                });
+                declared.push(parameter);
+            }
         }
+        Ok(declared)
+    }
+
+    fn parameters(
+        &self,
+        path: &str,
+        declared: &[Value],
+        inputs: &mut Inputs,
+    ) -> Result<Vec<Parameter>, String> {
         let mut parameters = Vec::new();
         for parameter in declared {
             let (name, place) = parameter["name"]
@@ -132,86 +171,28 @@ impl Operation<'_> {
                 .zip(parameter["in"].as_str())
                 .ok_or("a parameter has no `name` or `in`")?;
             if place == "header"
-                && (RESERVED_HEADERS.contains(&name.to_lowercase().as_str()) || source.sets_header(name))
+                && (RESERVED_HEADERS.contains(&name.to_lowercase().as_str()) || self.source.sets_header(name))
             {
                 continue;
             }
-            let as_json = parameter["content"].as_object().and_then(|content| content.values().next());
-            let schema = as_json
-                .unwrap_or(parameter)
-                .get("schema")
-                .cloned()
-                .unwrap_or_else(|| json!({"type": "string"}));
-            let argument = inputs.add(
-                name,
-                place,
-                schema,
-                &parameter["description"],
-                parameter["required"] == true || place == "path",
-            );
-            parameters.push(Parameter::new(argument, name, place, parameter, as_json.is_some())?);
+            let content = parameter["content"].as_object().and_then(|content| content.iter().next());
+            let schema = content.map_or(parameter, |(_, media)| media).get("schema").cloned();
+            let schema = self.schemas.convert(schema.unwrap_or_else(|| json!({"type": "string"})))?;
+            let required = if place == "path" {
+                path.contains(&format!("{{{name}}}"))
+            } else {
+                parameter["required"] == true
+            };
+            let argument = inputs.add(name, place, schema, &parameter["description"], required);
+            let as_json = content.is_some_and(|(media_type, _)| !media_type.starts_with("text/plain"));
+            parameters.push(Parameter::new(argument, name, place, parameter, as_json)?);
         }
-        let mut placeholders = self.path.split('{').skip(1).filter_map(|rest| rest.split('}').next());
+        let mut placeholders = path.split('{').skip(1).filter_map(|rest| rest.split('}').next());
         match placeholders
             .find(|placeholder| !parameters.iter().any(|parameter| parameter.fills(placeholder)))
         {
             Some(placeholder) => Err(format!("no parameter fills {{{placeholder}}}")),
             None => Ok(parameters),
         }
-    }
-
-    /// A body that is a plain object gives its fields as arguments. Any other is the one argument `body`.
-    fn payload(&self, inputs: &mut Inputs) -> Result<Option<Payload>, String> {
-        let body = follow(self.spec, &self.own()["requestBody"])?;
-        let Some(content) = body["content"].as_object().filter(|content| !content.is_empty()) else {
-            return Ok(None);
-        };
-        let usable = content
-            .iter()
-            .filter_map(|(media_type, media)| Some((Encoding::of(media_type)?, media_type, media)));
-        let unusable = || {
-            format!(
-                "its body is {}, and only JSON, forms and text can be sent",
-                crate::text::list(content.keys().map(String::as_str))
-            )
-        };
-        let (encoding, media_type, media) =
-            usable.min_by_key(|(encoding, ..)| *encoding).ok_or_else(unusable)?;
-        let (required, written) =
-            (body["required"] == true, media.get("schema").cloned().unwrap_or_else(|| json!({})));
-
-        let mut schema = json::into_object(follow(self.spec, &written)?.clone());
-        drop_read_only(self.spec, &mut schema);
-        let is_plain = !["allOf", "anyOf", "oneOf", "not", "if", "patternProperties"]
-            .iter()
-            .any(|keyword| schema.contains_key(*keyword));
-        let others = schema.get("additionalProperties");
-        let fields = schema.get("properties").and_then(Value::as_object).filter(|fields| {
-            is_plain
-                && !others.is_some_and(Value::is_object)
-                && !fields.keys().any(|name| inputs.properties.contains_key(name))
-        });
-        let argument = match fields {
-            Some(fields) => {
-                let is_required = |name: &str| {
-                    required
-                        && schema
-                            .get("required")
-                            .is_some_and(|names| json::items(names).contains(&name.into()))
-                };
-                fields.iter().for_each(|(name, field)| {
-                    drop(inputs.add(name, "body", field.clone(), &Value::Null, is_required(name)))
-                });
-                inputs.is_open = others == Some(&true.into());
-                None
-            }
-            None => Some(inputs.add("body", "body", written, &body["description"], required)),
-        };
-        Ok(Some(Payload {
-            argument,
-            encoding,
-            media_type: media_type.replace("*/*", "application/json"),
-            required,
-        }))
     }
 }

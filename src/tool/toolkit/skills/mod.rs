@@ -87,7 +87,7 @@ impl SkillsToolkit {
             json!({"name": {"type": "string", "description": "The skill's name."}, "path": path, "offset": offset}),
             Built::new(ReadFile(skills), Effect::Read),
         );
-        Ok(Kit { tools: vec![Ready { options: Some(options), ..load }, read], skipped, pending: false })
+        Ok(Kit { tools: vec![Ready { options: Some(options), ..load }, read], skipped, ..Kit::default() })
     }
 }
 
