@@ -180,7 +180,7 @@ def test_imported_tools_take_a_prefix_a_selection_and_injected_arguments(serve, 
 
 
 @pytest.mark.parametrize(
-    ("document", "complaint"), [('{"swagger": "2.0"}', "Swagger 2"), ("{", "spec.json"), (None, "spec.json")]
+    ("document", "complaint"), [('{"swagger": "1.2"}', "Swagger 2"), ("{", "spec.json"), (None, "spec.json")]
 )
 def test_a_document_that_cannot_be_read_is_an_error_in_the_config(tmp_path, url, document, complaint):
     if document:
