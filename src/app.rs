@@ -3,17 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use crate::access::Access;
 use crate::capacity;
 use crate::config::{Config, Options};
-use crate::config_text::{Place, Problems};
+use crate::config_text::{Period, Place, Problems};
 use crate::engine::Engine;
 use crate::http::Service;
 use crate::registry::Registry;
-use crate::storage::Storage;
+use crate::storage::{Storage, StorageSettings};
 
 pub type Error = Box<dyn std::error::Error + Send + Sync>;
 
@@ -120,18 +121,25 @@ async fn reload(service: &Service, config: &mut Config, first: &Config) -> Resul
     if config.is_built_in != first.is_built_in || config.inputs.is_empty() {
         return Err(Place::default().problem("the config file is missing or empty").into());
     }
+    let but_for_keys =
+        |storage: &StorageSettings| StorageSettings { encryption_keys: Vec::new(), ..storage.clone() };
     if config.server.listen != first.server.listen
-        || config.storage.value != first.storage.value
+        || but_for_keys(&config.storage) != but_for_keys(&first.storage)
         || config.telemetry != first.telemetry
     {
         tracing::warn!("changes to `server.listen`, `storage` and `telemetry` take effect at the next start");
         config.server.listen = first.server.listen.clone();
+    }
+    // Before the sources are opened, since one with `oauth` looks for a key.
+    if config.problems.is_empty() && !config.storage.encryption_keys.is_empty() {
+        service.engine.storage.replace_encryption_keys(&config.storage.encryption_keys);
     }
     let registry =
         compile(config, &service.engine.storage, Some(&service.engine.registry()), SERVER_PATIENCE).await?;
     let access = Access::new(&config.auth, &config.server, Some(&service.access.load_full()))?;
     service.engine.replace_registry(registry);
     service.access.store(Arc::new(access));
+    service.reloaded.notify_one();
     Ok(())
 }
 
@@ -149,7 +157,16 @@ pub async fn tend_forever(service: Arc<Service>) {
         }),
         repeat(every(settings.lease.0 / 3), || engine.sweep()),
         engine.run_errands(),
-        reseal_forever(&engine.storage),
+        reseal_forever(&engine.storage, &service.reloaded),
+        async {
+            while engine.mark_old_batches().await.is_err() {
+                sleep(UPKEEP_INTERVAL).await;
+            }
+        },
+        OptionFuture::from(settings.thread_retention.map(|Period(idle_for)| repeat(
+            (idle_for / 10).clamp(Duration::from_millis(200), Duration::from_secs(3600)),
+            move || engine.expire_threads(idle_for)
+        ))),
         repeat(Duration::from_secs(10), || engine.trim_webhooks()),
         repeat(every(settings.retention.0 / 2), || engine.storage.expire()),
         repeat(Duration::from_secs(10), || async { engine.registry().store.catch_up().await }),
@@ -157,7 +174,7 @@ pub async fn tend_forever(service: Arc<Service>) {
 }
 
 /// After a rotation of keys. It goes on, since a replica that still has the old order writes with the old key.
-async fn reseal_forever(storage: &Storage) {
+async fn reseal_forever(storage: &Storage, reloaded: &Notify) {
     let mut last_unreadable = 0;
     loop {
         match storage.reseal().await {
@@ -177,7 +194,7 @@ async fn reseal_forever(storage: &Storage) {
             }
             Err(error) => tracing::debug!(%error, "a chore failed"),
         }
-        sleep(RESEAL_INTERVAL).await;
+        let _ = tokio::time::timeout(RESEAL_INTERVAL, reloaded.notified()).await;
     }
 }
 

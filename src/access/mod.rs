@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use self::tokens::{JwtSettings, Tokens};
-use crate::config_text::{Place, Placed, Problem};
+use crate::config_text::{Period, Place, Placed, Problem};
 use crate::json::Object;
 use crate::model::{Credential, Key, Limits, Principal, Refusal, RefusalCode, Scope, Space, check_id};
 use crate::policy::Throttle;
@@ -63,6 +63,9 @@ pub struct ServerSettings {
     pub public_url: Option<String>,
     /// Lets an MCP client whose credential has `approve` put approvals to its user.
     pub mcp_approvals: bool,
+    /// After SIGTERM, how long requests are still served while `/readyz` fails, so that a balancer can stop sending them.
+    #[serde(deserialize_with = "Period::or_zero")]
+    pub drain_delay: Period,
 }
 
 /// An empty one is how a compose file says "not set".
@@ -86,6 +89,7 @@ impl Default for ServerSettings {
             allowed_hosts: Vec::new(),
             public_url: None,
             mcp_approvals: false,
+            drain_delay: Period::seconds(0),
         }
     }
 }
@@ -183,6 +187,10 @@ impl Access {
             server: server.clone(),
             is_exposed,
         })
+    }
+
+    pub fn drain_delay(&self) -> Period {
+        self.server.drain_delay
     }
 
     pub fn jwt(&self) -> Option<&JwtSettings> {

@@ -1,5 +1,7 @@
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -15,7 +17,19 @@ use crate::{sandbox, telemetry};
 
 pub async fn run(config: Config, options: Options) -> Result<ExitCode, Error> {
     let (started, reload) = (Started::new(config).await?, Arc::new(Notify::new()));
-    let stop = signals(Arc::clone(&reload))?;
+    let (signalled, service) = (signals(Arc::clone(&reload))?, Arc::clone(&started.service));
+    let stop = async move {
+        let delay = if signalled.await == Signalled::Terminate {
+            service.access.load().drain_delay().0
+        } else {
+            Duration::ZERO
+        };
+        service.draining.store(true, Ordering::Relaxed);
+        if !delay.is_zero() {
+            tracing::info!(?delay, "no longer ready; requests are still served for `server.drain_delay`");
+            tokio::time::sleep(delay).await;
+        }
+    };
     greet(&started.service, &started.config, &started.address);
     started.serve(options, reload, stop).await;
     Ok(ExitCode::SUCCESS)
@@ -88,28 +102,38 @@ fn greet(service: &Service, config: &Config, address: &str) {
     ));
 }
 
+#[derive(PartialEq)]
+enum Signalled {
+    Terminate,
+    Interrupt,
+}
+
 /// Ends on SIGTERM or Ctrl-C, after which another Ctrl-C exits at once. SIGHUP asks for a reload.
 #[cfg(unix)]
-fn signals(reload: Arc<Notify>) -> std::io::Result<impl Future<Output = ()>> {
+fn signals(reload: Arc<Notify>) -> std::io::Result<impl Future<Output = Signalled>> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut terminate, mut interrupt, mut hangup) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?);
     Ok(async move {
-        loop {
+        let signalled = loop {
             tokio::select! {
                 _ = hangup.recv() => reload.notify_one(),
-                _ = terminate.recv() => break,
-                _ = interrupt.recv() => break,
+                _ = terminate.recv() => break Signalled::Terminate,
+                _ = interrupt.recv() => break Signalled::Interrupt,
             }
-        }
+        };
         tokio::spawn(async move {
             interrupt.recv().await;
             std::process::exit(130);
         });
+        signalled
     })
 }
 
 #[cfg(not(unix))]
-fn signals(_reload: Arc<Notify>) -> std::io::Result<impl Future<Output = ()>> {
-    Ok(async { drop(tokio::signal::ctrl_c().await) })
+fn signals(_reload: Arc<Notify>) -> std::io::Result<impl Future<Output = Signalled>> {
+    Ok(async {
+        drop(tokio::signal::ctrl_c().await);
+        Signalled::Interrupt
+    })
 }

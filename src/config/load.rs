@@ -1,5 +1,6 @@
 //! Reads one file after another into a config, a section and an entry at a time.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
@@ -103,10 +104,15 @@ impl Loader {
     fn substitute(&mut self, value: &mut Value, at: &Place) {
         // The built-in starter keeps its data beside its own unpacked folder.
         let is_built_in = self.config.is_built_in;
-        let lookup = |name: &str| {
-            std::env::var(name)
-                .ok()
+        let secrets = RefCell::new(&mut self.config.inputs.secrets);
+        let lookup = |name: &str| match name.strip_prefix(variables::FILE) {
+            Some(path) => {
+                secrets.borrow_mut().push(Stamp::of(at.resolve(path)));
+                variables::read_file(&at.resolve(path))
+            }
+            None => (std::env::var(name).ok())
                 .or_else(|| (is_built_in && name == "TOOLYARD_DATA").then(|| "..".to_owned()))
+                .ok_or_else(|| format!("the environment variable `{name}` is not set")),
         };
         variables::substitute(value, at, false, &lookup, &mut self.config.problems);
     }

@@ -53,6 +53,8 @@ pub struct Config {
 #[derive(Clone, Default)]
 pub struct Inputs {
     files: Vec<Stamp>,
+    /// Those that `${file:}` names.
+    secrets: Vec<Stamp>,
     /// Each glob, and the files that it found.
     patterns: Vec<(String, Vec<PathBuf>)>,
     documents: Vec<Place>,
@@ -66,7 +68,7 @@ impl Inputs {
 
     /// Whether any of them has changed since it was read, or an include would find other files.
     pub fn are_stale(&self) -> bool {
-        self.files.iter().any(Stamp::is_stale)
+        self.files.iter().chain(&self.secrets).any(Stamp::is_stale)
             || self.documents.iter().flat_map(Place::dependencies).any(|stamp| stamp.is_stale())
             || self
                 .patterns
@@ -111,7 +113,8 @@ impl Config {
                 Placed { value: StorageSettings { url, ..config.storage.value }, at: Place::default() };
         }
         config.apply_environment();
-        config.definitions.files = config.inputs.files.iter().map(|file| file.path.clone()).collect();
+        let read = config.inputs.files.iter().chain(&config.inputs.secrets);
+        config.definitions.files = read.map(|file| file.path.clone()).collect();
         config.definitions.secret_keys = config.auth.secret_keys();
         let ServerSettings { public_url, mcp_approvals, .. } = config.server.clone();
         config.definitions.server = ServerFacts { public_url, mcp_approvals };
@@ -135,6 +138,11 @@ impl Config {
             });
         }
         auth.anonymous |= variable("TOOLYARD_ANONYMOUS").is_some_and(|value| value == "true" || value == "1");
+        match variable("TOOLYARD_DRAIN_DELAY").map(|delay| delay.parse()) {
+            Some(Ok(delay)) => self.server.drain_delay = delay,
+            Some(Err(reason)) => self.problems.push(Place::named("TOOLYARD_DRAIN_DELAY").problem(reason)),
+            None => {}
+        }
         let hosts = variable("TOOLYARD_ALLOWED_HOSTS").unwrap_or_default();
         self.server
             .allowed_hosts
@@ -144,6 +152,6 @@ impl Config {
 
 #[cfg(any(test, feature = "fuzz"))]
 pub fn fuzz(mut document: serde_json::Value, at: &crate::config_text::Place) {
-    let lookup = |name: &str| (name.len() > 1).then(|| "${value}".to_owned());
+    let lookup = |name: &str| (name.len() > 1).then(|| "${value}".to_owned()).ok_or_else(String::new);
     variables::substitute(&mut document, at, false, &lookup, &mut Default::default());
 }

@@ -1,10 +1,24 @@
-//! `${NAME}` and `${NAME:-default}`, filled in after parsing, so that a value can never change the file's structure.
+//! `${NAME}`, `${file:path}` and their defaults, filled in after parsing, so that a value can never change the file's structure.
+
+use std::path::Path;
 
 use serde_json::Value;
 
 use crate::config_text::{Place, Problems};
 
-pub type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
+pub const FILE: &str = "file:";
+
+/// A variable's value, or why it has none.
+pub type Lookup<'a> = &'a dyn Fn(&str) -> Result<String, String>;
+
+/// Its text, less the line end that `echo` and editors add.
+pub fn read_file(path: &Path) -> Result<String, String> {
+    let text =
+        crate::text::read_file(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    // A file that is being written is empty for a moment.
+    let text = text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text);
+    if text.is_empty() { Err(format!("{} is empty", path.display())) } else { Ok(text.to_owned()) }
+}
 
 /// Fills in every string at or below a place. Under `headers`, which are templates, a value's braces stay text.
 pub fn substitute(value: &mut Value, at: &Place, in_template: bool, lookup: Lookup, problems: &mut Problems) {
@@ -46,14 +60,14 @@ fn expand(text: &str, lookup: Lookup) -> Result<String, String> {
         rest.find(closes).ok_or("this `${` is never closed. Write `$${` for the characters themselves")?;
     let (name, default) =
         rest[..end].split_once(":-").map_or((&rest[..end], None), |(name, default)| (name, Some(default)));
-    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-        return Err("a variable is written `${NAME}` or `${NAME:-default}`".to_owned());
+    let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if !is_name && name.strip_prefix(FILE).is_none_or(str::is_empty) {
+        return Err("a variable is written `${NAME}`, `${NAME:-default}` or `${file:path}`".to_owned());
     }
     let value = match (lookup(name), default) {
-        (Some(value), None) => value,
-        (Some(value), Some(_)) if !value.is_empty() => value,
+        (found, None) => found?,
+        (Ok(value), Some(_)) if !value.is_empty() => value,
         (_, Some(default)) => expand(default, lookup)?,
-        (None, None) => return Err(format!("the environment variable `{name}` is not set")),
     };
     Ok(format!("{before}{value}{}", expand(&rest[end + 1..], lookup)?))
 }
@@ -69,6 +83,7 @@ mod tests {
                 .iter()
                 .find(|known| known.0 == name)
                 .map(|known| known.1.to_owned())
+                .ok_or_else(|| format!("`{name}` is not set"))
         };
         assert_eq!(expand("${A}/${EMPTY:-x}/${B:-${A}}/$${B}", &lookup).unwrap(), "${B}/x/${B}/${B}");
         assert!(expand("${B}", &lookup).unwrap_err().contains("`B` is not set"));

@@ -239,6 +239,10 @@ impl Problems {
         result.map_err(|problem| self.push(problem)).ok()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn append(&mut self, more: Self) {
         more.0.into_iter().for_each(|problem| self.push(problem));
     }

@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::pending::Pending;
+use super::decision::{Decided, NestedDecision};
+use super::pending::{self, Pending};
 use crate::format::Format;
 use crate::json::{self, Object};
 use crate::model::{Call, CallError, Content, ErrorCode, FileRef, State};
-use crate::policy::{Finished, NestedCall};
+use crate::policy::{self, Finished, Journal, NestedCall};
 use crate::state::Channels;
 use crate::storage::BatchStatus;
 
@@ -47,6 +48,9 @@ pub struct Answer {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub thread: Option<ThreadVersion>,
     pub created_at: String,
+    /// In a list: the end user whose batch it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -69,6 +73,9 @@ pub struct Ignored {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub index: Option<usize>,
     pub reason: String,
+    /// The one that stands.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decision: Option<Decided>,
 }
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
@@ -120,6 +127,12 @@ pub struct CallReport {
     pub repairs: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<CallError>,
+    /// Of a call that a person decided.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decision: Option<Box<Decided>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub nested_decisions: Vec<NestedDecision>,
     /// Of the model's own code: the calls that it made.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schema(required = false)]
@@ -156,6 +169,21 @@ impl CallReport {
             status,
             ..Self::default()
         }
+    }
+
+    /// With the decisions that its journal holds.
+    pub(super) fn decided(mut self, batch: &str, position: usize, journal: &Journal) -> Self {
+        for (path, wait) in (!journal.is_empty()).then(|| journal.waits()).into_iter().flatten() {
+            let Some(decided) = Decided::of(journal, path, wait) else { continue };
+            if path == policy::approval_path("") {
+                self.decision = Some(decided.into());
+            } else {
+                let (id, name) = (pending::id_of(batch, position, path), wait.name.clone());
+                self.nested_decisions.push(NestedDecision { id, name, decided });
+            }
+        }
+        self.nested_decisions.sort_by(|a, b| a.decided.at.cmp(&b.decided.at));
+        self
     }
 
     /// Whether the name that was called is unknown, and not one that `call_tool` or code went on to.

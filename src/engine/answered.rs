@@ -83,6 +83,11 @@ impl Answered {
         Ok(Self { replayed: self.replayed, ..Self::fresh(Answer { ignored, ..self.into_answer()? }) })
     }
 
+    /// Of an answer that has just been made.
+    pub(super) fn made(&self) -> Option<&Answer> {
+        self.answer.as_deref()
+    }
+
     pub(super) fn payload(&mut self) -> Vec<u8> {
         if let Some(answer) =
             self.answer.as_mut().filter(|answer| json::size(&answer.changed) > LARGEST_STORED_CHANGE)
@@ -115,14 +120,18 @@ impl Answered {
 impl Answer {
     /// For a list, which leaves out a `changed` that would have to be rebuilt from the thread's history.
     pub fn in_brief(row: &BatchRow) -> storage::Result<Self> {
-        if !payload::unwrap(&row.answer)?.starts_with(ABRIDGED) {
-            let mut answer: Self = payload::decode(&row.answer)?;
+        Self::brief_of(&row.answer)
+    }
+
+    pub(super) fn brief_of(stored: &[u8]) -> storage::Result<Self> {
+        if !payload::unwrap(stored)?.starts_with(ABRIDGED) {
+            let mut answer: Self = payload::decode(stored)?;
             // The first format had only approvals, and gave them no ids.
             for pending in answer.pending.iter_mut().filter(|pending| pending.id.is_empty()) {
-                pending.id = pending::id_of(&row.id, pending.index, &policy::approval_path(""));
+                pending.id = pending::id_of(&answer.id, pending.index, &policy::approval_path(""));
             }
             return Ok(answer);
         }
-        payload::decode(&row.answer).map(|Abridged { abridged }| Self { changed: None, ..abridged })
+        payload::decode(stored).map(|Abridged { abridged }| Self { changed: None, ..abridged })
     }
 }

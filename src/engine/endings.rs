@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::decision::DecisionType;
 use super::ledger::Entry;
 use super::plan::Plan;
 use super::progress::{self, Progress, Stage};
@@ -76,12 +77,7 @@ pub async fn audit(plan: &Plan, ended: Vec<(usize, &Wait)>, origin: &Origin) {
     let mut has_lines = false;
     for (position, wait) in ended {
         let Some(Ending { resolution, by: Some(caller), .. }) = wait.ended.as_deref() else { continue };
-        let decision = wait.is_approval().then_some(match resolution {
-            Resolution::Approved => "approve",
-            Resolution::Edited(_) => "edit",
-            Resolution::Failed(_) => "reject",
-            Resolution::Answered(_) => "respond",
-        });
+        let decision = wait.is_approval().then(|| DecisionType::of(resolution).words().0);
         let (batch, call) = (Some(plan.id.as_str()), Some(plan.calls[position].id.as_str()));
         let subject = Subject { batch, call, tool: Some(&wait.name), decision, ..Subject::default() };
         telemetry::audit(

@@ -11,11 +11,12 @@ use super::batch::Batch;
 use super::errand::Errand;
 use super::plan::Plan;
 use super::progress::{self, Progress, Stage};
-use super::stored;
+use super::{record, stored};
 use crate::clock;
 use crate::model::{Key, Refusal, Space};
 use crate::policy::{Awaited, Ending, Resolution};
 use crate::state::Channels;
+use crate::storage::history::Marks;
 use crate::storage::{
     Also, BatchChange, BatchRow, BatchStatus, BatchWrite, Fence, Fenced, Lease, NewBatch, Result, Steps,
     Storage, ThreadWrite, Write, payload,
@@ -49,9 +50,11 @@ pub async fn open(
     ticket: Option<Ticket>,
     queued: Option<&Lease>,
 ) -> Result<Fenced<Lease>> {
-    let Batch { plan, thread, .. } = batch;
+    let Batch { plan, catalog, thread, .. } = batch;
     let (status, due_in) = (BatchStatus::Running, storage.settings().lease.0);
-    let (stored_plan, answer) = (Some(stored::encode_plan(plan)), payload::encode(&plan.first_answer()));
+    let first = plan.first_answer();
+    let (stored_plan, answer) = (Some(stored::encode_plan(plan)), payload::encode(&first));
+    let (marks, record) = (record::marks(&first), record::encode(plan, catalog));
     let change = match queued {
         Some(lease) => BatchChange::Update {
             expected: lease.fence,
@@ -59,10 +62,12 @@ pub async fn open(
             due_in,
             plan: stored_plan,
             answer,
+            marks: Some(marks),
+            record: Some(record),
             steps: Vec::new(),
         },
         None => BatchChange::Insert(NewBatch {
-            space: plan.caller.space.key(&[]),
+            space: plan.caller.space.clone(),
             thread: thread_key(plan),
             idempotency_key: ticket.map(|ticket| ticket.key),
             fingerprint: ticket.map(|ticket| ticket.fingerprint),
@@ -70,6 +75,8 @@ pub async fn open(
             due_in,
             plan: stored_plan,
             answer,
+            marks,
+            record,
             steps: Vec::new(),
         }),
     };
@@ -86,16 +93,18 @@ pub fn record(id: &str, fence: Fence, position: usize, stage: &Stage, progress: 
 
 /// Enters a job as running, together with the change to its batch that says so.
 pub async fn open_job(storage: &Storage, job: &Batch, in_parent: BatchWrite) -> Result<Fenced<Lease>> {
-    let Batch { plan, progress, .. } = job;
+    let (Batch { plan, catalog, progress, .. }, first) = (job, job.plan.first_answer());
     let new = NewBatch {
-        space: plan.caller.space.key(&[]),
+        space: plan.caller.space.clone(),
         thread: thread_key(plan),
         idempotency_key: None,
         fingerprint: None,
         status: BatchStatus::Running,
         due_in: storage.settings().lease.0,
         plan: Some(stored::encode_plan(plan)),
-        answer: payload::encode(&plan.first_answer()),
+        answer: payload::encode(&first),
+        marks: record::marks(&first),
+        record: record::encode(plan, catalog),
         steps: all_steps(progress),
     };
     storage
@@ -125,9 +134,12 @@ pub fn checkpoint(
     let first_expiry = progress::first_expiry(calls).filter(|_| status == BatchStatus::Waiting);
     let due_in = first_expiry.map_or(storage.settings().lease.0, clock::until);
     let mut answered = Answered::fresh(plan.interim_answer(status, calls, channels));
-    let (answer, steps) = (answered.payload(), all_steps(calls));
-    let write =
-        write(&plan.id, BatchChange::Update { expected, status, due_in, plan: None, answer, steps }, None);
+    let (answer, marks, steps) = (answered.payload(), answered.made().map(record::marks), all_steps(calls));
+    let write = write(
+        &plan.id,
+        BatchChange::Update { expected, status, due_in, plan: None, answer, marks, record: None, steps },
+        None,
+    );
     // The sweeper would be seconds late, which only a timer minds.
     let is_timer_next = (calls.iter().flat_map(Progress::open_waits))
         .any(|(_, wait)| matches!(wait.awaits, Awaited::Timer) && Some(wait.expires_at) == first_expiry);
@@ -157,6 +169,7 @@ pub fn let_go(plan: &Plan, calls: &[Progress], is_end: bool) -> Vec<Also> {
 /// The write that ends a batch, together with its thread's next version.
 pub fn finish(batch: &Batch, answered: &mut Answered, thread: Option<ThreadWrite>) -> Write {
     let (status, due_in, answer) = (answered.status, Duration::ZERO, answered.payload());
+    let marks = answered.made().map(record::marks);
     let change = match &batch.lease {
         Some(lease) => BatchChange::Update {
             expected: lease.fence,
@@ -164,10 +177,12 @@ pub fn finish(batch: &Batch, answered: &mut Answered, thread: Option<ThreadWrite
             due_in,
             plan: None,
             answer,
+            marks,
+            record: None,
             steps: Vec::new(),
         },
         None => BatchChange::Insert(NewBatch {
-            space: batch.plan.caller.space.key(&[]),
+            space: batch.plan.caller.space.clone(),
             thread: thread_key(&batch.plan),
             idempotency_key: None,
             fingerprint: None,
@@ -175,6 +190,8 @@ pub fn finish(batch: &Batch, answered: &mut Answered, thread: Option<ThreadWrite
             due_in,
             plan: None,
             answer,
+            marks: marks.unwrap_or_else(|| Marks::of([])),
+            record: record::encode(&batch.plan, &batch.catalog),
             steps: Vec::new(),
         }),
     };
@@ -204,6 +221,8 @@ pub async fn take_over(storage: &Storage, row: &BatchRow) -> Result<Fenced<(Entr
         due_in: storage.settings().lease.0,
         plan: None,
         answer: row.answer.clone(),
+        marks: None,
+        record: None,
         steps: Vec::new(),
     };
     let Fenced::Applied(lease) = storage.lease(&row.id, write(&row.id, change, None)).await? else {

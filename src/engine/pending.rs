@@ -54,6 +54,11 @@ pub struct Pending {
     /// Of an `authorization`: the link for its user, which is good once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
+    /// Of an `approval`, a `client` call or an `input`: the keys of `secret_context` that the batch came with. They were
+    /// not stored, so a reply must bring those that its call needs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub secret_context: Vec<String>,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
@@ -96,6 +101,12 @@ pub fn id_of(batch: &str, position: usize, path: &str) -> String {
 }
 
 impl Pending {
+    pub fn needing(self, secret_keys: &[String]) -> Self {
+        let takes_reply =
+            matches!(self.kind, PendingKind::Approval | PendingKind::Client | PendingKind::Input);
+        Self { secret_context: if takes_reply { secret_keys.to_vec() } else { Vec::new() }, ..self }
+    }
+
     pub fn new(batch: &str, index: usize, call: &Call, path: &str, wait: &Wait) -> Self {
         let pending = Self {
             id: id_of(batch, index, path),

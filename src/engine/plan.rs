@@ -12,7 +12,7 @@ use super::request::Submission;
 use crate::clock;
 use crate::format::Format;
 use crate::json::Object;
-use crate::model::{Call, Key, Principal, State};
+use crate::model::{Call, Key, Principal, Secrets, State};
 use crate::policy::Audience;
 use crate::registry::{Catalog, Registry};
 use crate::state::Channels;
@@ -34,6 +34,10 @@ pub struct Plan {
     pub start: Edit,
     /// Without its secrets.
     pub context: Object,
+    /// The keys of the secrets that its request had.
+    pub secret_keys: Vec<String>,
+    /// Their values, which are not stored.
+    pub secrets: Secrets,
     pub toolset: Option<String>,
     pub messages_key: String,
     pub on_error: Option<Value>,
@@ -42,6 +46,8 @@ pub struct Plan {
     pub is_lone_call: bool,
     /// The model is to go on, even if it made no call.
     pub wants_another_turn: bool,
+    /// It is for a computed definition, and so is no part of the history of calls.
+    pub is_lookup: bool,
     pub mark: Option<Key>,
     /// The batch still waits for its thread, and this plan only stands in for the one that it will get then.
     pub is_queued: bool,
@@ -84,6 +90,9 @@ impl Plan {
             calls,
             start: Edit::default(),
             context: request.context.clone().unwrap_or_default(),
+            secret_keys: submission.origin.secrets.keys().cloned().collect(),
+            secrets: Secrets::of(submission.origin.secrets.values()),
+            is_lookup: submission.is_lookup,
             toolset: request.toolset.clone(),
             messages_key: request.messages_key.as_ref().unwrap_or(&registry.channels.messages_key).clone(),
             on_error: request.on_error.clone(),
@@ -140,6 +149,7 @@ impl Plan {
             calls: Vec::new(),
             pending: Vec::new(),
             ignored: Vec::new(),
+            user: None,
             changed: self.reduce.then(State::new),
             goto: Vec::new(),
             next: None,
@@ -165,23 +175,25 @@ impl Plan {
         for (index, (call, progress)) in self.calls.iter().zip(progress).enumerate() {
             let mut waits: Vec<_> = progress.open_waits().collect();
             waits.sort_by_key(|(path, _)| progress.journal.number(path));
-            calls.push(
-                match (&progress.stage, progress.own_approval().filter(|approval| approval.ended.is_none())) {
-                    (Stage::Finished(finished), _) => CallReport::of(call, (**finished).clone(), channels).0,
-                    (_, Some(approval)) => CallReport {
-                        index: Some(index),
-                        args: Some(approval.args.clone()),
-                        expires_at: Some(clock::rfc3339(approval.expires_at)),
-                        ..CallReport::unfinished(call, CallStatus::Pending)
-                    },
-                    _ if !waits.is_empty() => CallReport::unfinished(call, CallStatus::Pending),
-                    _ if status == BatchStatus::Waiting => CallReport::unfinished(call, CallStatus::Waiting),
-                    _ => CallReport::unfinished(call, CallStatus::Running),
+            let report = match (
+                &progress.stage,
+                progress.own_approval().filter(|approval| approval.ended.is_none()),
+            ) {
+                (Stage::Finished(finished), _) => CallReport::of(call, (**finished).clone(), channels).0,
+                (_, Some(approval)) => CallReport {
+                    index: Some(index),
+                    args: Some(approval.args.clone()),
+                    expires_at: Some(clock::rfc3339(approval.expires_at)),
+                    ..CallReport::unfinished(call, CallStatus::Pending)
                 },
-            );
-            pending.extend(
-                waits.into_iter().map(|(path, wait)| Pending::new(&self.id, index, call, path, wait)),
-            );
+                _ if !waits.is_empty() => CallReport::unfinished(call, CallStatus::Pending),
+                _ if status == BatchStatus::Waiting => CallReport::unfinished(call, CallStatus::Waiting),
+                _ => CallReport::unfinished(call, CallStatus::Running),
+            };
+            calls.push(report.decided(&self.id, index, &progress.journal));
+            pending.extend(waits.into_iter().map(|(path, wait)| {
+                Pending::new(&self.id, index, call, path, wait).needing(&self.secret_keys)
+            }));
         }
         let needs_approval = pending.iter().any(|entry| entry.kind == PendingKind::Approval);
         let next = (status == BatchStatus::Waiting).then_some(if needs_approval {

@@ -4,6 +4,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use super::decision::DecisionType;
 use crate::json::Object;
 use crate::model::{ErrorCode, Refusal};
 use crate::policy::Resolution;
@@ -13,6 +14,10 @@ use crate::policy::Resolution;
 pub struct Decisions {
     #[schema(min_items = 1)]
     decisions: Vec<Decision>,
+    /// Makes an edit that its tool would refuse a 422, so that the call goes on waiting.
+    #[serde(default)]
+    #[schema(required = false)]
+    check_edits: bool,
     /// The values of `secret_context`, which were not stored with the batch.
     #[serde(default)]
     #[schema(value_type = Option<HashMap<String, Value>>)]
@@ -34,15 +39,6 @@ pub struct Decision {
     args: Option<Object>,
     /// For `respond`, the result; for `reject`, the reason.
     message: Option<String>,
-}
-
-#[derive(Clone, Copy, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum DecisionType {
-    Approve,
-    Edit,
-    Reject,
-    Respond,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -93,6 +89,7 @@ impl Reply {
 pub struct Replies {
     pub all: Vec<Reply>,
     pub secrets: Object,
+    pub checks_edits: bool,
 }
 
 pub fn invalid(is_decision: bool, index: usize, reason: &str) -> Refusal {
@@ -114,7 +111,11 @@ fn replies<T>(
     }
     let all = (written.into_iter().enumerate())
         .map(|(index, one)| read(one).map_err(|reason| invalid(is_decision, index, reason)));
-    Ok(Replies { all: all.collect::<Result<_, _>>()?, secrets: secrets.unwrap_or_default() })
+    Ok(Replies {
+        all: all.collect::<Result<_, _>>()?,
+        secrets: secrets.unwrap_or_default(),
+        checks_edits: false,
+    })
 }
 
 impl Decisions {
@@ -139,6 +140,7 @@ impl Decisions {
                 Ok(Reply { id, tool_call_id, index, is_decision: true, resolution })
             },
         )
+        .map(|replies| Replies { checks_edits: self.check_edits, ..replies })
     }
 }
 

@@ -14,7 +14,7 @@ use super::request::Origin;
 use super::service::Engine;
 use super::{endings, recovery};
 use crate::capacity::long_work;
-use crate::model::{Limits, Principal, Refusal, RefusalCode, Secrets, Space};
+use crate::model::{Facts, Limits, Principal, Refusal, RefusalCode, Secrets, Space};
 use crate::policy::{self, Awaited, Ending, Resolution, Wait};
 use crate::schema::Validator;
 use crate::storage::{BatchStatus, Fenced, Storage};
@@ -44,11 +44,12 @@ impl Engine {
         }
         let seat = self.admission.seat(&registry.limits, &caller, None)?;
         let (engine, origin) = (Arc::clone(self), Origin { secrets: replies.secrets, ..origin });
+        let checks_edits = replies.checks_edits;
         let (replies, space, batch) = (Arc::new(replies.all), caller.space.clone(), id.to_owned());
         let given = Arc::clone(&replies);
         let applied = self.to_completion(async move {
             let _seat = seat;
-            apply(&engine, &caller, &batch, &given, origin).await
+            apply(&engine, &caller, &batch, &given, checks_edits, origin).await
         });
         tokio::select! {
             biased;
@@ -75,6 +76,7 @@ async fn apply(
     caller: &Arc<Principal>,
     id: &str,
     replies: &[Reply],
+    checks_edits: bool,
     mut origin: Origin,
 ) -> Result<Answered, Refusal> {
     loop {
@@ -86,9 +88,10 @@ async fn apply(
             if replies.iter().any(|reply| open.iter().any(|pending| reply.is_for(pending))) {
                 continue;
             }
-            let reason = "The batch no longer waits for this. It was decided or answered before, expired, or was cancelled.";
-            return Ok(answered
-                .ignoring(replies.iter().filter_map(|reply| reply.ignored(reason.to_owned())).collect())?);
+            let last = Answer::in_brief(&ledger::find(&engine.storage, &caller.space, id).await?)?;
+            return Ok(answered.ignoring(
+                replies.iter().filter_map(|reply| reply.too_late_for_batch(&last, caller)).collect(),
+            )?);
         }
         // A cancel that was cut short by a crash still stands.
         if row.cancel_requested {
@@ -108,6 +111,11 @@ async fn apply(
             let own = caller.context.iter().filter(|(key, _)| secret_keys.contains(key));
             origin.secrets.extend(own.map(|(key, value)| (key.clone(), value.clone())));
         }
+        if checks_edits {
+            Box::pin(check_edits(engine, &entry, &ended, &origin))
+                .await
+                .map_err(|refusal| refusal.about_batch(id))?;
+        }
         if let Fenced::Applied(answered) = recovery::store_endings(engine, entry, &ended, &origin).await? {
             return Ok(answered.ignoring(ignored)?);
         }
@@ -116,6 +124,41 @@ async fn apply(
 
 /// The position of one of the model's calls, and a path in its journal.
 type Place = (usize, String);
+
+async fn check_edits(
+    engine: &Engine,
+    Entry { plan, progress, .. }: &Entry,
+    ended: &[Place],
+    origin: &Origin,
+) -> Result<(), Refusal> {
+    let registry = engine.registry();
+    let catalog = engine.tailor_for(plan.catalog(&registry).await, plan, origin).await;
+    let facts = Facts {
+        thread_id: plan.thread_id.clone(),
+        state: registry.channels.split(&plan.start.state).0,
+        context: plan.context.clone().into_iter().chain(origin.secrets.clone()).collect(),
+        limits: registry.limits,
+        ..Facts::outside_a_batch(Arc::clone(&plan.caller))
+    };
+    for (position, path) in ended {
+        if let Some(wait) = progress[*position].journal.wait(path)
+            && let Some(Ending { resolution: Resolution::Edited(edited), .. }) = wait.ended.as_deref()
+            && let Some(tool) = catalog.find(&wait.name).or_else(|| catalog.get(&wait.name))
+        {
+            policy::check_edit(tool, &facts, &plan.calls[*position].id, &wait.args, edited).map_err(
+                |mut reason| {
+                    Secrets::of(origin.secrets.values()).mask(&mut reason);
+                    Refusal::invalid(format!(
+                        "`{}` would refuse these arguments: {}.",
+                        wait.name,
+                        reason.trim_end_matches('.')
+                    ))
+                },
+            )?;
+        }
+    }
+    Ok(())
+}
 
 fn end_waits(
     entry: &mut Entry,
@@ -144,7 +187,7 @@ fn end_waits(
         };
         reply.check_kind(wait).map_err(|reason| refuse(&reason))?;
         if wait.ended.is_some() || wait.expires_at <= clock::now() {
-            ignored.extend(reply.ignored(why_over(wait)));
+            ignored.extend(reply.too_late_for_wait(&call.journal, &path, wait, caller));
             continue;
         }
         if !reply.is_decision && json::size(&reply.resolution) > limits.result.bytes() {
@@ -167,38 +210,7 @@ fn end_waits(
     Ok((ended, ignored))
 }
 
-fn why_over(wait: &Wait) -> String {
-    match wait.ended.as_deref() {
-        Some(Ending { by: Some(caller), .. }) => {
-            format!(
-                "It was {} before, by `{}`.",
-                if wait.is_approval() { "decided" } else { "answered" },
-                caller.name
-            )
-        }
-        Some(Ending { resolution: Resolution::Failed(error), .. }) => {
-            format!("It came too late. {}", error.message)
-        }
-        _ => "It came too late. The wait has expired.".to_owned(),
-    }
-}
-
 impl Reply {
-    /// Programs that decide by call rely on a repeat getting the very answer that the first got.
-    fn ignored(&self, reason: String) -> Option<Ignored> {
-        (self.id.is_some() || !self.is_decision).then(|| Ignored {
-            id: self.id.clone(),
-            tool_call_id: self.tool_call_id.clone(),
-            index: self.index,
-            reason,
-        })
-    }
-
-    fn names_call(&self, position: usize, call_id: &str) -> bool {
-        self.tool_call_id.as_ref().is_none_or(|id| id == call_id)
-            && self.index.is_none_or(|index| index == position)
-    }
-
     fn is_for(&self, pending: &Pending) -> bool {
         self.id
             .as_ref()

@@ -10,10 +10,11 @@ use super::request::{OnPending, Preconditions, read_entries};
 use super::service::Engine;
 use super::steps::claim::{Claim, Turn};
 use super::{cancel, children};
+use crate::clock;
+use crate::config_text::Period;
 use crate::format::{Entry, Format};
 use crate::json::Object;
 use crate::model::{Principal, Refusal, RefusalCode, check_id};
-use crate::source::files::Per;
 use crate::storage::{BatchStatus, Fenced, Write};
 use crate::thread::{Cause, Edit, Thread};
 
@@ -134,11 +135,16 @@ impl Engine {
         .await
     }
 
-    /// Makes a thread exist, as an upload to it does.
+    /// Makes a thread exist, and count as in use, as an upload to it does.
     pub async fn ensure_thread(&self, caller: &Principal, id: &str) -> Result<(), Refusal> {
         check_id("A thread's id", id)?;
         let thread = Thread::load(&self.storage, &caller.space, id).await?;
-        if !thread.exists {
+        let is_getting_old =
+            |Period(retention)| clock::now() - thread.updated_at > retention.as_millis() as i64 / 10;
+        if !thread.exists
+            || (thread.open_batch.is_none()
+                && self.storage.settings().thread_retention.is_some_and(is_getting_old))
+        {
             // If this is stale, someone else has just made it.
             let _: Fenced = self.storage.write(Write::of_thread(thread.creation())).await?;
         }
@@ -184,10 +190,13 @@ impl Engine {
 
     pub async fn erase_files(&self, caller: &Principal, id: &str) -> Result<(), Refusal> {
         let registry = self.registry();
-        let per_thread =
-            registry.resources.sources.all_files().filter(|source| source.per == Some(Per::Thread));
-        for location in
-            per_thread.filter_map(|source| source.locate(&caller.space, Some(id))).collect::<Vec<_>>()
+        for location in registry
+            .resources
+            .sources
+            .per_thread()
+            .into_iter()
+            .filter_map(|source| source.locate(&caller.space, Some(id)))
+            .collect::<Vec<_>>()
         {
             let failed = |error: std::io::Error| {
                 format!("The thread's files could not be erased ({}). Delete it again.", error.kind())

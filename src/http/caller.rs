@@ -6,14 +6,18 @@ use std::sync::Arc;
 use axum::extract::{FromRequestParts, Path, Query};
 use axum::http::HeaderMap;
 use axum::http::request::Parts;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use utoipa::{IntoParams, ToSchema};
 
 use super::Shared;
 use super::front::header;
+use super::query::Strangers;
 use crate::engine::Origin;
 use crate::json::{self, Object};
 use crate::model::{Principal, Refusal, Scope};
+use crate::storage::history::Whose;
 use crate::telemetry::{self, Subject};
 
 /// The scopes of which a route needs one.
@@ -35,6 +39,7 @@ needs! {
     Execute: [Scope::Execute];
     Approve: [Scope::Approve];
     Admin: [Scope::Admin];
+    AdminOrMetrics: [Scope::Admin, Scope::Metrics];
     ExecuteOrApprove: [Scope::Execute, Scope::Approve];
     AnyScope: [Scope::Execute, Scope::Approve, Scope::Admin];
 }
@@ -46,7 +51,32 @@ pub struct Caller<N> {
     needs: PhantomData<N>,
 }
 
+/// Whose batches a list is of.
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Users {
+    /// Every end user's in the tenant, and the tenant's own. It needs the scope `approve`.
+    #[param(inline)]
+    users: Option<Everyone>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum Everyone {
+    All,
+}
+
 impl<N> Caller<N> {
+    pub fn whose(&self, Users { users }: Users) -> Result<Whose, Refusal> {
+        match users {
+            Some(Everyone::All) => self
+                .principal
+                .require(&[Scope::Approve])
+                .map(|()| Whose::tenant(&self.principal.space.tenant)),
+            None => Ok(Whose::space(&self.principal.space)),
+        }
+    }
+
     pub fn audit(&self, action: &str, subject: Subject) {
         telemetry::audit(action, &self.origin.request_id, &self.principal, subject);
     }
@@ -69,6 +99,7 @@ impl<N: Needs> FromRequestParts<Shared> for Caller<N> {
     async fn from_request_parts(parts: &mut Parts, service: &Shared) -> Result<Self, Refusal> {
         let principal = authenticate(service, &parts.headers).await?;
         principal.require(N::ANY_OF)?;
+        parts.extensions.remove::<Strangers>().map_or(Ok(()), Strangers::refuse_if_strict)?;
         service.engine.registry().limits.apply_to(&principal);
         parts.extensions.insert(Arc::clone(&principal));
         Ok(Self { principal, origin: parts.extensions.remove().unwrap_or_default(), needs: PhantomData })

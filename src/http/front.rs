@@ -2,10 +2,11 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use axum::extract::{MatchedPath, Request, State};
-use axum::http::header::{ACCESS_CONTROL_REQUEST_METHOD, ORIGIN};
+use axum::http::header::{ACCESS_CONTROL_REQUEST_METHOD, CONNECTION, ORIGIN};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
@@ -14,12 +15,14 @@ use tower::{Layer, ServiceExt};
 use tower_http::cors::CorsLayer;
 
 use super::Shared;
+use super::query::Strangers;
 use crate::capacity;
 use crate::engine::Origin;
 use crate::json;
 use crate::model::{Refusal, RefusalCode};
 use crate::telemetry::Span;
 
+const WARNING: HeaderName = HeaderName::from_static("toolyard-warning");
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 /// A header as text. Ids may hold any UTF-8, which `HeaderValue::to_str` would refuse.
@@ -52,6 +55,9 @@ pub async fn receive(
     };
     let is_cross_origin = headers.contains_key(ORIGIN)
         && (method != Method::OPTIONS || headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD));
+    let strangers = Strangers::of(&method, route, request.uri());
+    let warning = strangers.as_ref().and_then(Strangers::warning);
+    strangers.map(|strangers| request.extensions_mut().insert(strangers));
     request.extensions_mut().insert(Origin::new(request_id.clone(), span.clone()));
     let request = request.map(super::body::drained_if_dropped);
     let handled = async {
@@ -79,6 +85,11 @@ pub async fn receive(
             duration_us,
             "refused"
         );
+    }
+    response.headers_mut().extend(warning.map(|warning| (WARNING, warning)));
+    // A connection that is kept would be cut at the end, perhaps with a request on its way.
+    if service.draining.load(Ordering::Relaxed) {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     }
     response.headers_mut().extend(HeaderValue::try_from(request_id).map(|id| (REQUEST_ID, id)));
     response

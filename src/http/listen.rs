@@ -15,6 +15,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tower::ServiceExt;
 
 use super::connections::{Busy, Connections};
+use super::query::restore_dotted_id;
 use super::{Shared, router};
 use crate::capacity::descriptors;
 
@@ -51,7 +52,8 @@ pub async fn serve(listener: TcpListener, service: &Shared, stop: impl Future<Ou
                     let place = room.admit(number).await;
                     let (router, activity) = (router.clone(), place.activity.clone());
                     let answer = hyper::service::service_fn(move |request| {
-                        let (answering, busy) = (router.clone().oneshot(request), activity.busy());
+                        let (answering, busy) =
+                            (router.clone().oneshot(restore_dotted_id(request)), activity.busy());
                         async move { answering.await.map(|response| busy_until_sent(response, busy)) }
                     });
                     let connection = connections.watch(http.serve_connection(TokioIo::new(socket), answer));

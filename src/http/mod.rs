@@ -7,6 +7,7 @@ mod front;
 mod listen;
 mod openapi;
 mod problem;
+mod query;
 mod respond;
 mod routes;
 
@@ -34,6 +35,7 @@ pub struct Service {
     pub access: ArcSwap<Access>,
     pub metrics: PrometheusHandle,
     pub draining: AtomicBool,
+    pub reloaded: tokio::sync::Notify,
     mcp: crate::mcp::HttpEndpoint,
 }
 
@@ -60,6 +62,7 @@ impl Service {
             access: ArcSwap::from_pointee(access),
             metrics,
             draining: AtomicBool::new(false),
+            reloaded: Default::default(),
             mcp,
         })
     }

@@ -40,9 +40,10 @@ fn status_of(code: RefusalCode) -> StatusCode {
         RefusalCode::NotFound => StatusCode::NOT_FOUND,
         RefusalCode::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
         RefusalCode::RequestTimeout => StatusCode::REQUEST_TIMEOUT,
-        RefusalCode::ThreadBusy | RefusalCode::VersionMismatch | RefusalCode::ApprovalPending => {
-            StatusCode::CONFLICT
-        }
+        RefusalCode::ThreadBusy
+        | RefusalCode::VersionMismatch
+        | RefusalCode::ApprovalPending
+        | RefusalCode::KeyHeld => StatusCode::CONFLICT,
         RefusalCode::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         RefusalCode::InvalidRequest | RefusalCode::IdempotencyMismatch => StatusCode::UNPROCESSABLE_ENTITY,
         RefusalCode::ToolFailed => StatusCode::FAILED_DEPENDENCY,

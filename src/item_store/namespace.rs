@@ -54,6 +54,19 @@ pub struct NamespaceList {
 }
 
 impl ItemStore {
+    /// Erases these namespaces, and all that are below them. If one is not valid, none is erased.
+    pub async fn erase(&self, tenant: &str, namespaces: &[Vec<String>]) -> Result<(), Refusal> {
+        if namespaces.iter().any(Vec::is_empty) {
+            return Err(Refusal::invalid("`namespace` needs at least one segment."));
+        }
+        for path in
+            namespaces.iter().map(|namespace| path(tenant, namespace)).collect::<Result<Vec<_>, _>>()?
+        {
+            self.storage.delete_items_under(&path).await?;
+        }
+        Ok(())
+    }
+
     pub async fn namespaces(&self, tenant: &str, query: NamespaceQuery) -> Result<NamespaceList, Refusal> {
         const PATHS_PER_QUERY: usize = 500;
         let paging = Paging { limit: query.limit, cursor: query.cursor };

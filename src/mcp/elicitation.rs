@@ -93,7 +93,12 @@ impl Round {
         let mut secrets = client.context.clone().unwrap_or_default();
         secrets.retain(|key, _| registry.secret_keys.contains(key));
         match engine
-            .reply(Arc::clone(caller), &self.batch, Replies { all, secrets }, client.origin.clone())
+            .reply(
+                Arc::clone(caller),
+                &self.batch,
+                Replies { all, secrets, checks_edits: false },
+                client.origin.clone(),
+            )
             .await
         {
             Err(refusal) if refusal.code == RefusalCode::InvalidRequest => {

@@ -29,6 +29,8 @@ pub enum Scope {
     Execute,
     Approve,
     Admin,
+    /// Reaches `/metrics` and nothing else.
+    Metrics,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -17,6 +17,7 @@ pub enum RefusalCode {
     ThreadBusy,
     VersionMismatch,
     ApprovalPending,
+    KeyHeld,
     TooLarge,
     InvalidRequest,
     IdempotencyMismatch,

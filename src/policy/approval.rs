@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::branch::Halt;
 use super::frame::Frame;
-use super::journal::Entry;
+use super::journal::{Entry, Journal};
 use super::wait::{Awaited, Ending, Resolution, Wait};
 use super::{Tool, inject, require};
 use crate::config_text::Period;
@@ -52,6 +52,32 @@ impl ApprovalSettings {
 /// The path of a branch's own approval.
 pub fn path_in(branch: &str) -> String {
     format!("{branch}/approval")
+}
+
+/// What the edit of the approval at this path came to, once it has been let through.
+pub fn edited_args<'a>(journal: &'a Journal, path: &str) -> Option<&'a Object> {
+    if let Entry::Args(args) = journal.get(&format!("{path}/ran"))? { Some(args) } else { None }
+}
+
+/// Why a tool would refuse edited arguments. What it would say of those that were `shown` too is no fault of the edit.
+pub fn check_edit(
+    tool: &Tool,
+    facts: &Facts,
+    call_id: &str,
+    shown: &Object,
+    edited: &Object,
+) -> Result<(), String> {
+    let check = |args: &Object| {
+        let mut args = args.clone().into();
+        inject::drop_from(&mut args, tool);
+        let args = tool
+            .arguments
+            .complete(tool.arguments.repair(args, &mut Vec::new()))
+            .map_err(|complaints| complaints.join("; "))?;
+        require::check(tool, &Scope::call(facts, call_id, &tool.spec.name, &args))
+            .map_err(|error| error.message)
+    };
+    check(edited).or_else(|reason| if check(shown).as_ref() == Err(&reason) { Ok(()) } else { Err(reason) })
 }
 
 /// The request for approval that an earlier run of this call made.
@@ -134,7 +160,16 @@ pub async fn gate(frame: Frame<'_>, args: &SharedObject) -> Result<(), CallError
             Some(Resolution::Approved) => json::same(&shown.into(), &frame.shown(args).into()),
             Some(Resolution::Edited(edited)) => {
                 let (Ok(edited) | Err(edited)) = completed(&edited, tool);
-                json::same(&frame.shown(&edited).into(), &frame.shown(args).into())
+                let is_same = json::same(&frame.shown(&edited).into(), &frame.shown(args).into());
+                if is_same {
+                    let mut ran = args.as_value().clone();
+                    frame.facts().secrets.mask_value(&mut ran);
+                    frame.journal().put(
+                        &format!("{}/ran", path_in(frame.branch.path)),
+                        Entry::Args(json::into_object(ran)),
+                    );
+                }
+                is_same
             }
             Some(Resolution::Answered(_) | Resolution::Failed(_)) => false,
         };

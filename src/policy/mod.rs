@@ -37,7 +37,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 
-pub use approval::{path_in as approval_path, would_ask};
+pub use approval::{check_edit, edited_args, path_in as approval_path, would_ask};
 pub use branch::{Halt, Interruption};
 pub use definition::{Sandbox, ToolDefinition};
 pub use durable::callback_signal;

@@ -38,7 +38,7 @@ pub async fn around(frame: Frame<'_>, once: &Once, shown: &Object, injected: &In
     let key = once.key.render_text(&frame.scope(injected.args()))?;
     let claim = OnceClaim {
         key: Key::of(["once", &facts.caller.space.tenant, &frame.tool.spec.name, &key]),
-        tenant: facts.caller.space.tenant.clone(),
+        space: facts.caller.space.clone(),
         tool: frame.tool.spec.name.clone(),
         batch: facts.batch_id.clone(),
         holder: Key::of([frame.identity]),

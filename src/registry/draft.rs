@@ -98,7 +98,9 @@ impl Draft {
         });
         let arguments = match (&own.input_schema, &own.params) {
             (Some(_), Some(_)) => Err(own_at.problem("a tool has either `params` or `input_schema`")),
-            (Some(schema), _) => Arguments::from_schema(schema.clone().into())
+            (Some(schema), _) => ready
+                .arguments
+                .with_schema(schema.clone().into())
                 .map_err(|reason| own_at.child("input_schema").problem(reason)),
             (_, Some(params)) => {
                 ready.arguments.with_replaced(params).map_err(|reason| own_at.child("params").problem(reason))

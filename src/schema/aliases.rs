@@ -31,7 +31,7 @@ fn distinct_alias(name: &str) -> String {
 }
 
 /// The alias of each odd name among these.
-fn aliases<'a>(names: impl Iterator<Item = &'a str> + Clone) -> HashMap<String, String> {
+pub fn aliases<'a>(names: impl Iterator<Item = &'a str> + Clone) -> HashMap<String, String> {
     let mut uses = HashMap::<String, usize>::new();
     names.clone().for_each(|name| *uses.entry(plain_alias(name)).or_default() += 1);
     let alias = |name| Some(plain_alias(name)).filter(|plain| !plain.is_empty() && uses[plain] == 1);

@@ -154,6 +154,12 @@ impl Arguments {
         self.changed_to(schema, params.keys().cloned().collect())
     }
 
+    /// Another schema, which is read as leniently as this one.
+    pub fn with_schema(&self, schema: Value) -> Result<Self, String> {
+        Validator::compile(schema.clone())?;
+        Self::by(self.validator.author(), schema)
+    }
+
     fn changed_to(&self, schema: Value, with_defaults: Vec<String>) -> Result<Self, String> {
         let own_defaults = self.own_defaults.clone().map(|earlier| [earlier, with_defaults].concat());
         Ok(Self { code: self.code, own_defaults, ..Self::by(self.validator.author(), schema)? })

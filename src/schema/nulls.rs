@@ -2,6 +2,7 @@
 //!
 //! So a strict export has one more argument, which lists the fields for which null is meant.
 
+use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use super::aliases;
@@ -27,7 +28,7 @@ fn nullable_fields(schema: &Value) -> Vec<String> {
     }
     let (mut to_visit, mut visits) = (std::collections::VecDeque::from([(root, String::new(), 0)]), 0);
     while let Some((view, above, depth)) = to_visit.pop_front().filter(|_| visits < MOST_VISITS) {
-        for name in view.property_names().collect::<indexmap::IndexSet<_>>() {
+        for name in view.property_names().collect::<IndexSet<_>>() {
             let (mut field, mut path) = (view.property(name), format!("{above}{name}"));
             found.extend((!view.requires(name) && field.names_type("null")).then(|| path.clone()));
             if field.names_type("array") {
@@ -59,9 +60,17 @@ fn listed(schema: &Value, args: &Object) -> Option<Vec<String>> {
         Value::String(text) => serde_json::from_str(text).ok()?,
         list => json::typed(list.clone()).ok()?,
     };
-    let mut names = names.into_iter().map(|name| (name, Value::Null)).collect();
-    aliases::restore(&View::of(schema), &mut names, |_, _| {});
-    Some(names.into_iter().map(|(name, _)| name).collect())
+    let root = View::of(schema);
+    let aliases = aliases::aliases(root.property_names().collect::<IndexSet<_>>().into_iter());
+    let restored = |path: String| {
+        let below =
+            |alias| path.strip_prefix(alias).filter(|rest| rest.is_empty() || rest.starts_with(['.', '[']));
+        aliases
+            .iter()
+            .find_map(|(name, alias)| Some(format!("{name}{}", below(alias)?)))
+            .unwrap_or_else(|| path.clone())
+    };
+    Some(names.into_iter().map(restored).collect())
 }
 
 /// The field at a path that goes through objects alone. A name may itself hold dots.

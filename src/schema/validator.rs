@@ -1,9 +1,10 @@
 //! A JSON Schema, and the judgement of values by it.
 
 use std::borrow::Cow;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use jiff::fmt::temporal::Pieces;
+use regex::Regex;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::{Value, json};
@@ -42,16 +43,22 @@ impl Author {
                 .with_format("time", |text: &str| {
                     text.trim_end_matches(['Z', 'z']).parse::<jiff::civil::Time>().is_ok()
                 }),
-            // Some services write an offset with no colon, and take no other.
-            Self::Api => options.with_format("date-time", |text: &str| {
-                Pieces::parse(text).is_ok_and(|time| time.offset().is_some())
-            }),
+            Self::Api => options.with_format("date-time", is_time_of_an_api),
         };
         options.build(schema).map_err(|error| match error.instance_path().as_str() {
             "" => format!("this is not a valid JSON Schema: {error}"),
             path => format!("this is not a valid JSON Schema, at `{path}`: {error}"),
         })
     }
+}
+
+/// Some services write an offset with no colon, and take no other.
+fn is_time_of_an_api(text: &str) -> bool {
+    static TIME: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^([0-9-]{10}[Tt ][0-9:]{8})(\.[0-9]+)?([Zz]|[+-][0-9]{2}:?[0-9]{2})$")
+            .expect("the pattern is valid")
+    });
+    TIME.captures(text).is_some_and(|parts| Pieces::parse(&[&parts[1], &parts[3]].concat()).is_ok())
 }
 
 /// Services write patterns for their own engines. One that this engine cannot take is left for the service to check.

@@ -126,6 +126,10 @@ impl Sources {
             .filter_map(|source| if let Source::Files(files) = source { Some(files) } else { None })
     }
 
+    pub fn per_thread(&self) -> Vec<&Arc<files::FileSource>> {
+        self.all_files().filter(|source| source.per == Some(files::Per::Thread)).collect()
+    }
+
     pub fn all_sql(&self) -> impl Iterator<Item = &Arc<sql::SqlSource>> {
         self.by_name
             .values()

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::history::Whose;
 use super::sql::{Row, Sql};
 use super::{Fence, Result, Steps, Storage, StorageError};
 use crate::model::Key;
@@ -44,10 +45,12 @@ pub struct BatchRow {
     pub overdue: bool,
     pub cancel_requested: bool,
     pub answer: Vec<u8>,
+    /// Of an end user's batch.
+    pub user: Option<String>,
 }
 
 pub struct BatchFilter<'a> {
-    pub space: Key,
+    pub whose: Whose,
     pub thread: Option<Key>,
     pub status: Option<BatchStatus>,
     pub before: Option<&'a str>,
@@ -55,7 +58,13 @@ pub struct BatchFilter<'a> {
 
 const BATCH_ID_LENGTH: usize = 34;
 
-const SELECT: &str = "select id, space, thread, fingerprint, fence, status, due_at - {now}, cancel_requested, answer from toolyard_batches";
+macro_rules! columns {
+    () => {
+        "id, space, thread, fingerprint, fence, status, due_at - {now}, cancel_requested, answer, user_id"
+    };
+}
+
+const SELECT: &str = concat!("select ", columns!(), " from toolyard_batches");
 
 impl Storage {
     fn batch_row(&self, row: &mut Row) -> Result<BatchRow> {
@@ -69,6 +78,7 @@ impl Storage {
             overdue: row.take::<i64>()? < 0,
             cancel_requested: row.take()?,
             answer: row.take()?,
+            user: row.take()?,
         };
         // After an outage this replica's own leases have lapsed too, and it still has those batches' results.
         batch.overdue &= !self.leases.is_held(batch.fence);
@@ -115,12 +125,13 @@ impl Storage {
     /// A page of batches, newest first.
     pub async fn batches(&self, filter: &BatchFilter<'_>, limit: usize) -> Result<(Vec<BatchRow>, bool)> {
         let is_open = filter.status.is_some_and(|status| !status.is_finished());
-        let sql = (Sql::new(SELECT).then(" where space = $1").bind(&filter.space))
-            .then(if is_open { " and plan is not null" } else { "" })
-            .rows("and thread = ?", filter.thread.as_ref().map(|thread| [thread.into()]))
-            .rows("and status = ?", filter.status.map(|status| [status.as_str().into()]))
-            .rows("and id < ?", filter.before.map(|id| [id.into()]))
-            .then(" order by id desc");
+        let narrow = |sql| {
+            Sql::then(sql, if is_open { " and plan is not null" } else { "" })
+                .rows("and thread = ?", filter.thread.as_ref().map(|thread| [thread.into()]))
+                .rows("and status = ?", filter.status.map(|status| [status.as_str().into()]))
+                .rows("and id < ?", filter.before.map(|id| [id.into()]))
+        };
+        let sql = filter.whose.select(Sql::new(""), columns!(), narrow).then(" order by id desc");
         self.database.page(sql, limit, |row| self.batch_row(row)).await
     }
 
@@ -182,7 +193,7 @@ impl Storage {
     pub(super) async fn expire_batches(&self, limit: u64) -> Result<u64> {
         let retention = self.settings.retention.0;
         let cutoff = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(retention);
-        let started_before = format!("b_{:012x}", cutoff.as_millis());
+        let started_before = Self::first_batch_id_at(cutoff.as_millis() as i64);
         let sql = Sql::new(
             "delete from toolyard_batches where id in (select id from toolyard_batches
              where id < $1 and plan is null and due_at < {now} - $2 order by id limit $3)",

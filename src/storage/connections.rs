@@ -54,7 +54,7 @@ pub struct StoredTokens<T> {
 
 impl Storage {
     pub fn can_encrypt(&self) -> bool {
-        self.keys.current().is_some()
+        self.keys.load().current().is_some()
     }
 
     pub async fn tokens<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<StoredTokens<T>>> {
@@ -62,7 +62,8 @@ impl Storage {
             "select sealed, revision, refresher, held_until - {now} from toolyard_connections where key = $1",
         );
         let read = |row: &mut Row| {
-            let (grant, revision) = (self.keys.open(key, &row.take::<Vec<u8>>()?)?, Fence(row.take()?));
+            let (grant, revision) =
+                (self.keys.load().open(key, &row.take::<Vec<u8>>()?)?, Fence(row.take()?));
             let (has_refresher, is_held) = (row.take::<bool>()?, row.take::<i64>()? > 0);
             Ok(StoredTokens {
                 grant,
@@ -82,7 +83,8 @@ impl Storage {
         grant: &impl Serialize,
     ) -> Result<ConnectionRow> {
         let (key, listed, now) = (holder.key(), json::to_vec(&scopes), clock::now());
-        let sealed = self.keys.seal(&key, grant)?;
+        let keys = self.keys.load_full();
+        let sealed = keys.seal(&key, grant)?;
         let sql = Sql::new(
             "insert into toolyard_connections
                (key, tenant, user_id, source, scopes, sealed, sealed_by, revision, refresher, held_until, created_at, updated_at)
@@ -96,9 +98,7 @@ impl Storage {
             .bind(holder.user.as_bytes())
             .bind(holder.source.as_bytes());
         self.database
-            .execute(
-                &sql.bind(&listed).bind(&sealed).bind(self.keys.current()).bind(Fence::fresh().0).bind(now),
-            )
+            .execute(&sql.bind(&listed).bind(&sealed).bind(keys.current()).bind(Fence::fresh().0).bind(now))
             .await?;
         let (Holder { source, user, .. }, now) = (holder.clone(), clock::rfc3339(now));
         Ok(ConnectionRow { source, user, scopes: scopes.to_vec(), created_at: now.clone(), updated_at: now })
@@ -117,15 +117,14 @@ impl Storage {
 
     /// It changes nothing if the user has since been disconnected, or has consented again.
     pub async fn end_refresh(&self, key: &Key, seen: Fence, grant: &impl Serialize) -> Result<()> {
-        let sealed = self.keys.seal(key, grant)?;
+        let keys = self.keys.load_full();
+        let sealed = keys.seal(key, grant)?;
         let sql = Sql::new(
             "update toolyard_connections set sealed = $3, sealed_by = $4, revision = $5, refresher = 0, held_until = 0, updated_at = {now}
              where key = $1 and revision = $2",
         );
         self.database
-            .execute(
-                &sql.bind(key).bind(seen.0).bind(&sealed).bind(self.keys.current()).bind(Fence::fresh().0),
-            )
+            .execute(&sql.bind(key).bind(seen.0).bind(&sealed).bind(keys.current()).bind(Fence::fresh().0))
             .await
             .map(drop)
     }
@@ -183,7 +182,8 @@ impl Storage {
 
     /// Encrypts with the first key all that another has. Counts the rows that it changed, and those that it cannot read.
     pub async fn reseal(&self) -> Result<(usize, usize)> {
-        let (Some(current), mut after) = (self.keys.current(), Key::NONE) else { return Ok((0, 0)) };
+        let keys = self.keys.load_full();
+        let (Some(current), mut after) = (keys.current(), Key::NONE) else { return Ok((0, 0)) };
         let (mut changed, mut unreadable) = (0, 0);
         loop {
             let sql = Sql::new(
@@ -193,12 +193,12 @@ impl Storage {
             let (rows, more) = self.database.page(sql.bind(current).bind(&after), 256, read).await?;
             for (key, old) in rows {
                 after = key;
-                let new = match self.keys.open::<Value>(&key, &old) {
+                let new = match keys.open::<Value>(&key, &old) {
                     Err(StorageError::WrongKey) => {
                         unreadable += 1;
                         continue;
                     }
-                    grant => self.keys.seal(&key, &grant?)?,
+                    grant => keys.seal(&key, &grant?)?,
                 };
                 // The revision stays, so that a refresh which is under way can still store its tokens.
                 let sql = Sql::new(

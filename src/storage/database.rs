@@ -67,6 +67,7 @@ impl Database {
                 .create_if_missing(true)
                 .journal_mode(SqliteJournalMode::Wal)
                 .synchronous(SqliteSynchronous::Full)
+                .pragma("secure_delete", "on")
                 .statement_cache_capacity(STATEMENT_CACHE);
             return Ok(Self::Sqlite {
                 pool: Pool::new(Dialer::sqlite(options), size.min(4)),

@@ -88,6 +88,16 @@ impl Storage {
         Ok(self.database.execute(&sql).await? > 0)
     }
 
+    pub async fn delete_items_under(&self, prefix: &[u8]) -> Result<()> {
+        let end = end_of(prefix);
+        let sql = Sql::new(format!(
+            "delete from toolyard_items where id in (select id from toolyard_items where {UNDER} limit 500)"
+        ));
+        let sql = sql.bind(prefix).bind(&end);
+        while self.database.execute(&sql).await? > 0 {}
+        Ok(())
+    }
+
     /// The items among these that have not expired, in no order, and whether some were left out for their size.
     pub async fn items(&self, ids: &[Key]) -> Result<(Vec<ItemRow>, bool)> {
         // Padded to a power of two, so that few shapes of the statement are ever prepared.

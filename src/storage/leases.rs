@@ -210,7 +210,6 @@ impl Leases {
 mod tests {
     use super::*;
     use crate::config_text::{Place, Placed};
-    use crate::model::Key;
     use crate::storage::{BatchChange, BatchStatus, BatchWrite, NewBatch, StorageSettings};
 
     async fn take(storage: &Storage, change: BatchChange) -> Lease {
@@ -231,7 +230,9 @@ mod tests {
             storage.migrate().await.unwrap();
             let (status, due_in) = (BatchStatus::Running, Duration::from_secs(60));
             let new = NewBatch {
-                space: Key::of(["space"]),
+                space: crate::model::Principal::anonymous().space,
+                marks: crate::storage::history::Marks::of([]),
+                record: Vec::new(),
                 thread: None,
                 idempotency_key: None,
                 fingerprint: None,
@@ -246,9 +247,20 @@ mod tests {
                 storage.request_cancel("b").await.unwrap();
             }
             let (expected, answer, steps) = (first.fence, Vec::new(), Vec::new());
-            let next =
-                take(&storage, BatchChange::Update { expected, status, due_in, plan: None, answer, steps })
-                    .await;
+            let next = take(
+                &storage,
+                BatchChange::Update {
+                    expected,
+                    status,
+                    due_in,
+                    plan: None,
+                    answer,
+                    marks: None,
+                    record: None,
+                    steps,
+                },
+            )
+            .await;
             first.stop.cancelled().await;
             first.hand_over_to(&next);
             assert_eq!(next.stop.is_cancelled(), is_cancelled);

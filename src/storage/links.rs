@@ -51,7 +51,7 @@ fn waiter(row: &mut Row) -> Result<Option<Waiter>> {
 impl Storage {
     pub async fn add_link(&self, link: NewLink<'_>, content: &impl Serialize) -> Result<()> {
         let (connection, owner, sealed) =
-            (link.holder.key(), link.holder.space(), self.keys.seal(&link.key, content)?);
+            (link.holder.key(), link.holder.space(), self.keys.load().seal(&link.key, content)?);
         let sql = Sql::new(
             "insert into toolyard_links (key, connection, owner, batch, signal, stage, sealed, expires_at)
              values ($1, $2, $3, $4, $5, 'open', $6, {now} + $7) on conflict do nothing",
@@ -71,7 +71,7 @@ impl Storage {
             Ok(LinkRow {
                 key,
                 waiter,
-                content: sealed.map(|sealed| self.keys.open(&key, &sealed)).transpose()?,
+                content: sealed.map(|sealed| self.keys.load().open(&key, &sealed)).transpose()?,
             })
         };
         self.database.fetch_one(&sql.bind(by).bind(stage.as_str()), read).await
@@ -79,7 +79,7 @@ impl Storage {
 
     pub async fn amend_link(&self, key: &Key, content: &impl Serialize) -> Result<()> {
         let sql = Sql::new("update toolyard_links set sealed = $2 where key = $1 and stage = 'open'");
-        self.database.execute(&sql.bind(key).bind(&self.keys.seal(key, content)?)).await.map(drop)
+        self.database.execute(&sql.bind(key).bind(&self.keys.load().seal(key, content)?)).await.map(drop)
     }
 
     /// It is stale if someone else has used it.
@@ -100,7 +100,7 @@ impl Storage {
             "update toolyard_links set stage = 'granted', code = $2, sealed = $3, expires_at = {now} + $4 where key = $1",
         );
         self.database
-            .execute(&sql.bind(key).bind(code).bind(&self.keys.seal(key, content)?).bind(expires_in))
+            .execute(&sql.bind(key).bind(code).bind(&self.keys.load().seal(key, content)?).bind(expires_in))
             .await
             .map(drop)
     }

@@ -5,7 +5,7 @@ use super::Storage;
 use super::database::Database;
 
 /// A name, and the statements for Postgres and for SQLite. A released one is never edited.
-const MIGRATIONS: [(&str, &str, &str); 3] = [
+const MIGRATIONS: [(&str, &str, &str); 4] = [
     (
         "initial",
         include_str!("../../migrations/postgres/0001_initial.sql"),
@@ -20,6 +20,11 @@ const MIGRATIONS: [(&str, &str, &str); 3] = [
         "logins",
         include_str!("../../migrations/postgres/0003_logins.sql"),
         include_str!("../../migrations/sqlite/0003_logins.sql"),
+    ),
+    (
+        "history",
+        include_str!("../../migrations/postgres/0004_history.sql"),
+        include_str!("../../migrations/sqlite/0004_history.sql"),
     ),
 ];
 

@@ -4,9 +4,11 @@ mod batches;
 mod connections;
 mod database;
 mod dialect;
+mod erasure;
 mod errands;
 #[cfg(test)]
 pub mod faults;
+pub mod history;
 mod items;
 mod leases;
 mod links;
@@ -27,6 +29,7 @@ mod write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -36,9 +39,9 @@ pub use errands::{ErrandRow, NewErrand};
 pub use items::{ItemRow, NewItem};
 pub use leases::Lease;
 pub use links::{LinkRow, LinkStage, NewLink, Waiter};
-pub use once::{OnceClaim, OnceState};
+pub use once::{OnceClaim, OnceRow, OnceState};
 pub use signals::SignalStatus;
-pub use threads::{MessageRow, ThreadRow};
+pub use threads::{MessageRow, ThreadOrder, ThreadRow};
 pub use write::{Also, BatchChange, BatchWrite, Fence, Fenced, NewBatch, Steps, ThreadWrite, Write};
 
 use self::database::Database;
@@ -56,9 +59,21 @@ pub struct StorageSettings {
     pub lease: Period,
     /// How long a finished batch can be read and replayed.
     pub retention: Period,
+    /// Which batches are kept in the ledger, and so in the history of calls.
+    pub record: Record,
+    /// Threads that are idle for this long are erased, with their files. Never unless given.
+    pub thread_retention: Option<Period>,
     /// For users' OAuth tokens. The first encrypts, and all decrypt.
     #[serde(deserialize_with = "sealing::long_enough")]
     pub encryption_keys: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Record {
+    /// Those that are on a thread, have a key, write or may wait.
+    Needed,
+    All,
 }
 
 impl Default for StorageSettings {
@@ -68,6 +83,8 @@ impl Default for StorageSettings {
             max_connections: 16,
             lease: Period::seconds(15),
             retention: Period::seconds(7 * 24 * 3600),
+            record: Record::Needed,
+            thread_retention: None,
             encryption_keys: Vec::new(),
         }
     }
@@ -123,7 +140,7 @@ pub struct Storage {
     settings: StorageSettings,
     database: Arc<Database>,
     file: Option<PathBuf>,
-    keys: sealing::Keys,
+    keys: ArcSwap<sealing::Keys>,
     reader: threads::Reader,
     writer: write::Writer,
     watcher: watch::Watcher,
@@ -148,12 +165,16 @@ impl Storage {
             nudge: Default::default(),
             database,
             file,
-            keys: sealing::Keys::new(&settings.encryption_keys),
+            keys: ArcSwap::from_pointee(sealing::Keys::new(&settings.encryption_keys)),
             reader,
             writer,
             leases,
             readiness: Default::default(),
         })
+    }
+
+    pub fn replace_encryption_keys(&self, keys: &[String]) {
+        self.keys.store(sealing::Keys::new(keys).into());
     }
 
     pub fn settings(&self) -> &StorageSettings {

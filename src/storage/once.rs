@@ -3,14 +3,18 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::sql::Sql;
-use super::{Fenced, Result, Storage};
-use crate::model::Key;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::sql::{Row, Sql};
+use super::{Fenced, Result, Storage, StorageError, payload};
+use crate::clock;
+use crate::model::{Key, Space};
 
 /// One call's bid for a key.
 pub struct OnceClaim {
     pub key: Key,
-    pub tenant: String,
+    pub space: Space,
     pub tool: String,
     pub batch: String,
     /// The same for this call in every run of its batch.
@@ -33,6 +37,34 @@ pub enum OnceState {
     },
 }
 
+#[derive(Serialize, ToSchema)]
+#[schema(as = OnceKey)]
+pub struct OnceRow {
+    /// A hash of the key. The key itself is not stored.
+    #[schema(value_type = String)]
+    pub id: Key,
+    pub tool: String,
+    #[schema(inline)]
+    pub state: KeyState,
+    /// Of the call that took it.
+    pub batch_id: String,
+    pub created_at: String,
+    pub expires_at: String,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum KeyState {
+    /// Its batch is open.
+    Held,
+    /// A repeat gets the first result.
+    Done,
+    /// A repeat gets `outcome_unknown`.
+    Unknown,
+}
+
+const IS_HELD: &str = "exists (select 1 from toolyard_batches where id = batch and plan is not null)";
+
 const HOLDER_IS_ALIVE: &str = "exists (select 1 from toolyard_batches b where b.id = o.batch
     and (b.status = 'waiting' or (b.status = 'running' and b.due_at > {now})))";
 
@@ -43,17 +75,19 @@ impl Storage {
     pub async fn claim_once(&self, claim: &OnceClaim) -> Result<OnceState> {
         // A holder that died before it started leaves the key free.
         let take = Sql::new(format!(
-            "insert into toolyard_once as o (key, batch, holder, started, expires_at, tenant, tool)
-             values ($1, $2, $3, 0, {{now}} + $4, $5, $6)
+            "insert into toolyard_once as o (key, batch, holder, started, expires_at, tenant, tool, space)
+             values ($1, $2, $3, 0, {{now}} + $4, $5, $6, $7)
              on conflict (key) do update set
-               batch = excluded.batch, holder = excluded.holder, started = 0, outcome = null, expires_at = excluded.expires_at
+               batch = excluded.batch, holder = excluded.holder, started = 0, outcome = null, expires_at = excluded.expires_at,
+               space = excluded.space
              where (o.started = 0 and o.outcome is null and (o.holder = excluded.holder or not {HOLDER_IS_ALIVE}))
                 or (o.expires_at < {{now}} and (o.outcome is not null or not {HOLDER_IS_ALIVE}))"
         ));
         // Until its outcome is known, a key outlives any batch, however short its `for`.
         let until_settled = claim.keep_for.max(Duration::from_secs(3600));
         let take = take.bind(&claim.key).bind(claim.batch.as_str()).bind(&claim.holder).bind(until_settled);
-        let take = take.bind(claim.tenant.as_bytes()).bind(claim.tool.as_str());
+        let space = claim.space.key(&[]);
+        let take = take.bind(claim.space.tenant.as_bytes()).bind(claim.tool.as_str()).bind(&space);
         if self.database.execute(&take).await? > 0 {
             return Ok(OnceState::Claimed);
         }
@@ -70,6 +104,51 @@ impl Storage {
             })
         });
         Ok(state.await?.unwrap_or(OnceState::Busy))
+    }
+
+    /// A page of a tenant's keys that are in force, by id.
+    pub async fn once_keys(
+        &self,
+        tenant: &str,
+        tool: Option<&str>,
+        after: &Key,
+        limit: usize,
+    ) -> Result<(Vec<OnceRow>, bool)> {
+        let success = payload::wrap(br#"{"Ok""#);
+        let sql = Sql::new(format!(
+            "select key, tool, case when {IS_HELD} then 'held' when substr(outcome, 1, 6) = $3 then 'done' else 'unknown' end,
+               batch, expires_at
+             from toolyard_once where tenant = $1 and key > $2 and ({IS_HELD} or (expires_at > {{now}} and (started = 1 or outcome is not null)))"
+        ));
+        let sql = sql
+            .bind(tenant.as_bytes())
+            .bind(after)
+            .bind(&success)
+            .rows("and tool = ?", tool.map(|tool| [tool.into()]));
+        let read = |row: &mut Row| {
+            let (id, tool, state, batch_id): (_, _, String, String) =
+                (row.take()?, row.take()?, row.take()?, row.take()?);
+            let state = crate::json::typed(state.into()).map_err(StorageError::Unreadable)?;
+            let created_at = clock::rfc3339(Self::time_of_batch(&batch_id));
+            Ok(OnceRow { id, tool, state, batch_id, created_at, expires_at: clock::rfc3339(row.take()?) })
+        };
+        self.database.page(sql.then(" order by key"), limit, read).await
+    }
+
+    /// Gives the key's tool, or else the open batch that holds it. `None` if there is no such key.
+    pub async fn free_once(&self, tenant: &str, key: &Key) -> Result<Option<Result<String, String>>> {
+        let look = Sql::new("select tool, batch from toolyard_once where tenant = $1 and key = $2")
+            .bind(tenant.as_bytes())
+            .bind(key);
+        let Some((tool, batch)) =
+            self.database.fetch_one(&look, |row| Ok((row.take()?, row.take::<String>()?))).await?
+        else {
+            return Ok(None);
+        };
+        let free =
+            Sql::new(format!("delete from toolyard_once where key = $1 and batch = $2 and not {IS_HELD}"));
+        let is_freed = self.database.execute(&free.bind(key).bind(batch.as_str())).await? > 0;
+        Ok(Some(if is_freed { Ok(tool) } else { Err(batch) }))
     }
 
     /// Notes that the effect is about to start. It is stale if the key was lost during a pause.

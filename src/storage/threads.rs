@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::database::Database;
 use super::queue::{Group, Queue};
@@ -32,6 +33,19 @@ impl ThreadRow {
             updated_at: 0,
         }
     }
+}
+
+/// Each with where the page before ended.
+pub enum ThreadOrder {
+    ById { after: String },
+    NewestFirst { before: Option<(i64, String)> },
+}
+
+pub struct IdleThread {
+    pub key: Key,
+    pub space: Key,
+    pub fence: Fence,
+    pub head: Option<Vec<u8>>,
 }
 
 pub struct MessageRow {
@@ -100,16 +114,50 @@ impl Storage {
         self.reader.ask(*key).await?
     }
 
-    /// A page of a space's threads, in the order of their ids.
-    pub async fn threads(&self, space: &Key, after: &str, limit: usize) -> Result<(Vec<ThreadRow>, bool)> {
-        let sql = Sql::new(format!(
-            "select {THREAD_COLUMNS} from toolyard_threads
-             where space = $1 and id > $2 and (head is not null or open_batch is not null) order by id"
-        ));
-        self.database.page(sql.bind(space).bind(after.as_bytes()), limit, thread_row).await
+    /// A page of a space's threads whose ids begin with `prefix`.
+    pub async fn threads(
+        &self,
+        space: &Key,
+        prefix: &str,
+        order: &ThreadOrder,
+        limit: usize,
+    ) -> Result<(Vec<ThreadRow>, bool)> {
+        let end = [prefix.as_bytes(), &[u8::MAX]].concat();
+        let sql = Sql::new(format!("select {THREAD_COLUMNS} from toolyard_threads where space = $1 and (head is not null or open_batch is not null)"))
+            .bind(space)
+            .rows("and id >= ? and id < ?", (!prefix.is_empty()).then(|| [prefix.as_bytes().into(), (&end).into()]));
+        let sql = match order {
+            ThreadOrder::ById { after } => sql.rows("and id > ? order by id", [[after.as_bytes().into()]]),
+            ThreadOrder::NewestFirst { before } => sql
+                .rows(
+                    "and updated_minute <= ? and (updated_at, id) < (?, ?)",
+                    before
+                        .as_ref()
+                        .map(|(at, id)| [(at / 60_000).into(), (*at).into(), id.as_bytes().into()]),
+                )
+                .then(" order by updated_minute desc, updated_at desc, id desc"),
+        };
+        self.database.page(sql, limit, thread_row).await
     }
 
-    /// The ids of a space's threads that begin with this ASCII text.
+    /// A page of the threads of any space that have been idle for this long, and have no open batch or job.
+    pub async fn idle_threads(&self, idle_for: Duration, after: &Key) -> Result<(Vec<IdleThread>, bool)> {
+        let sql = Sql::new(
+            "select key, space, fence, head from toolyard_threads t where updated_at < {today} - $1 and key > $2
+             and not exists (select 1 from toolyard_batches b where b.thread = t.key and b.plan is not null) order by key",
+        );
+        let read = |row: &mut Row| {
+            Ok(IdleThread {
+                key: row.take()?,
+                space: row.take()?,
+                fence: Fence(row.take()?),
+                head: row.take()?,
+            })
+        };
+        self.database.page(sql.bind(idle_for).bind(after), 256, read).await
+    }
+
+    /// The ids of a space's threads that begin with this text.
     pub async fn thread_ids(&self, space: &Key, prefix: &str) -> Result<Vec<String>> {
         let end = [prefix.as_bytes(), &[u8::MAX]].concat();
         let sql = Sql::new("select id from toolyard_threads where space = $1 and id > $2 and id < $3");

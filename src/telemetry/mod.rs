@@ -39,9 +39,9 @@ pub fn start_metrics() -> Result<PrometheusHandle, metrics_exporter_prometheus::
 
 /// Writes the audit line of something that a caller did to a tool, a thread or a waiting call.
 pub fn audit(action: &str, request_id: &str, caller: &Principal, subject: Subject) {
-    let (tenant, user, Subject { batch, thread, tool, call, decision, source, for_user }) =
+    let (tenant, user, Subject { batch, thread, tool, call, decision, source, for_user, once_key }) =
         (&caller.space.tenant, &caller.space.user, subject);
-    tracing::info!(target: "toolyard::audit", request_id, batch, tenant, caller = caller.name, user, thread, call, tool, decision, source, for_user, "{action}");
+    tracing::info!(target: "toolyard::audit", request_id, batch, tenant, caller = caller.name, user, thread, call, tool, decision, source, for_user, once_key, "{action}");
 }
 
 /// Waits a moment for the lines so far to be written, so that a crash in what follows cannot lose them.
@@ -60,6 +60,7 @@ pub struct Subject<'a> {
     pub source: Option<&'a str>,
     /// An end user who is not the caller.
     pub for_user: Option<&'a str>,
+    pub once_key: Option<&'a str>,
 }
 
 /// A tool's name and its busiest series, each of which is looked up when it gets its first value.

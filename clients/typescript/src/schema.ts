@@ -379,6 +379,43 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/calls": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the calls in the ledger */
+        get: operations["calls.list"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/calls/stats": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Count each tool's calls and errors, and its latency
+         * @description It covers a day unless `since` is given.
+         */
+        get: operations["calls.stats"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/callbacks/{token}": {
         parameters: {
             query?: never;
@@ -507,6 +544,63 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/users/{user}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /**
+         * Erase an end user
+         * @description Stops their batches, and erases those, their threads, files and connections, and the results of their `once` keys.
+         */
+        delete: operations["users.erase"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/once": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the tenant's `once` keys */
+        get: operations["once.list"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/once/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /**
+         * Free a `once` key
+         * @description The next call with that key runs. It is 409 while an open batch holds the key.
+         */
+        delete: operations["once.free"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/healthz": {
         parameters: {
             query?: never;
@@ -599,6 +693,8 @@ export interface components {
             agent?: string | null;
             thread?: components["schemas"]["ThreadVersion"] | null;
             created_at: string;
+            /** @description In a list: the end user whose batch it is. */
+            user?: string | null;
         };
         BatchList: {
             batches: components["schemas"]["Batch"][];
@@ -672,6 +768,10 @@ export interface components {
             /** Format: int64 */
             retry_after_ms?: number | null;
         };
+        CallList: {
+            calls: components["schemas"]["RecordedCall"][];
+            next_cursor?: string | null;
+        };
         CallReport: {
             tool_call_id: string;
             name: string;
@@ -694,6 +794,8 @@ export interface components {
             files?: components["schemas"]["FileRef"][];
             repairs?: string[];
             error?: components["schemas"]["CallError"] | null;
+            decision?: components["schemas"]["Decided"] | null;
+            nested_decisions?: components["schemas"]["NestedDecision"][];
             /** @description Of the model's own code: the calls that it made. */
             nested?: components["schemas"]["NestedCall"][];
             /** @description The job that it goes on as: an id that the batch routes take. */
@@ -741,6 +843,18 @@ export interface components {
         };
         /** @description What the model reads: text, or blocks where there is media. */
         Content: string | components["schemas"]["Block"][];
+        Decided: {
+            type: components["schemas"]["DecisionType"];
+            /** @description A key's name. */
+            by: string;
+            at: string;
+            /** @description Of `approve` and `edit`: the arguments that ran. An edit that has not run, or was not valid, has none. */
+            args?: {
+                [key: string]: unknown;
+            } | null;
+            /** @description Of `reject` and `respond`: what the model was told. */
+            message?: string | null;
+        };
         Decision: {
             /** @description That of the entry in `pending`. A nested call is decided by this alone. */
             id?: string | null;
@@ -759,6 +873,8 @@ export interface components {
         DecisionType: "approve" | "edit" | "reject" | "respond";
         Decisions: {
             decisions: components["schemas"]["Decision"][];
+            /** @description Makes an edit that its tool would refuse a 422, so that the call goes on waiting. */
+            check_edits?: boolean;
             /** @description The values of `secret_context`, which were not stored with the batch. */
             context?: {
                 [key: string]: unknown;
@@ -825,6 +941,7 @@ export interface components {
             tool_call_id?: string | null;
             index?: number | null;
             reason: string;
+            decision?: components["schemas"]["Decided"] | null;
         };
         Item: {
             namespace: string[];
@@ -908,6 +1025,12 @@ export interface components {
             duration_ms: number;
             code?: components["schemas"]["ErrorCode"] | null;
         };
+        /** @description A decision on a call that durable code made. */
+        NestedDecision: components["schemas"]["Decided"] & {
+            /** @description That of its entry in `pending`. */
+            id: string;
+            name: string;
+        };
         /** @enum {string} */
         Next: "model" | "end" | "approval" | "pending";
         /**
@@ -915,6 +1038,21 @@ export interface components {
          * @enum {string}
          */
         OnPending: "reject";
+        OnceKey: {
+            /** @description A hash of the key. The key itself is not stored. */
+            id: string;
+            tool: string;
+            /** @enum {string} */
+            state: "held" | "done" | "unknown";
+            /** @description Of the call that took it. */
+            batch_id: string;
+            created_at: string;
+            expires_at: string;
+        };
+        OnceKeyList: {
+            keys: components["schemas"]["OnceKey"][];
+            next_cursor?: string | null;
+        };
         /** @description Something that a batch waits for. */
         Pending: {
             /** @description By which it is decided or answered. It is never used again. */
@@ -948,6 +1086,11 @@ export interface components {
             source?: string | null;
             /** @description Of an `authorization`: the link for its user, which is good once. */
             url?: string | null;
+            /**
+             * @description Of an `approval`, a `client` call or an `input`: the keys of `secret_context` that the batch came with. They were
+             *     not stored, so a reply must bring those that its call needs.
+             */
+            secret_context?: string[];
         };
         /** @enum {string} */
         PendingKind: "approval" | "client" | "input" | "callback" | "timer" | "subagent" | "authorization";
@@ -987,7 +1130,7 @@ export interface components {
          * @description Why a whole request failed.
          * @enum {string}
          */
-        ProblemCode: "malformed_json" | "unauthorized" | "forbidden" | "not_found" | "method_not_allowed" | "request_timeout" | "thread_busy" | "version_mismatch" | "approval_pending" | "too_large" | "invalid_request" | "idempotency_mismatch" | "tool_failed" | "rate_limited" | "internal" | "overloaded" | "storage_unavailable";
+        ProblemCode: "malformed_json" | "unauthorized" | "forbidden" | "not_found" | "method_not_allowed" | "request_timeout" | "thread_busy" | "version_mismatch" | "approval_pending" | "key_held" | "too_large" | "invalid_request" | "idempotency_mismatch" | "tool_failed" | "rate_limited" | "internal" | "overloaded" | "storage_unavailable";
         Prompt: {
             agent?: string | null;
             /**
@@ -1015,6 +1158,20 @@ export interface components {
             value: unknown;
             ttl?: components["schemas"]["Ttl"] | null;
         };
+        /** @description A call's entry, and where it belongs. */
+        RecordedCall: components["schemas"]["CallReport"] & {
+            batch_id: string;
+            thread?: string | null;
+            /** @description A key's name, or a token's subject. */
+            caller?: string | null;
+            user?: string | null;
+            /** @description When its batch began. */
+            created_at: string;
+            /** @description Its arguments were over 8 KiB, and only their start is kept. */
+            args_cut?: boolean;
+            /** @description The first 500 characters of what the model read. */
+            content?: string | null;
+        };
         Search: {
             /** @description Searches this namespace and all beneath it. Default: `[]`. */
             namespace?: string[];
@@ -1037,6 +1194,25 @@ export interface components {
             /** Format: int64 */
             expected_version?: number | null;
             on_pending?: components["schemas"]["OnPending"] | null;
+        };
+        Statistics: {
+            /** @description The most called first. */
+            tools: components["schemas"]["ToolStatistics"][];
+            since: string;
+            until: string;
+        };
+        StepStatistics: {
+            /** Format: int64 */
+            calls: number;
+            /** Format: int64 */
+            errors: number;
+            /** Format: double */
+            p50_ms: number;
+            /** Format: double */
+            p95_ms: number;
+        } & {
+            /** @description When the step begins. */
+            at: string;
         };
         Task: {
             batch_id: string;
@@ -1108,6 +1284,24 @@ export interface components {
             };
             /** @description Exports leave it out, and a model finds it with a search tool. */
             deferred?: boolean;
+        };
+        ToolStatistics: {
+            /** Format: int64 */
+            calls: number;
+            /** Format: int64 */
+            errors: number;
+            /** Format: double */
+            p50_ms: number;
+            /** Format: double */
+            p95_ms: number;
+        } & {
+            name: string;
+            /** @description How many of the errors had each code. */
+            codes: {
+                [key: string]: number;
+            };
+            /** @description With `step`: the same figures for each step in which it was called, oldest first. */
+            series?: components["schemas"]["StepStatistics"][] | null;
         };
         Ttl: number | string;
         Writer: {
@@ -1452,6 +1646,10 @@ export interface operations {
     "threads.list": {
         parameters: {
             query?: {
+                /** @description `id` unless given. `updated` is newest first. */
+                order?: "id" | "updated";
+                /** @description How their ids begin. */
+                prefix?: string;
                 /** @description How many entries a page holds at most. */
                 limit?: number;
                 /** @description The `next_cursor` of the page before. */
@@ -1466,7 +1664,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description In the order of their ids. */
+            /** @description A page of them. */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -1887,6 +2085,8 @@ export interface operations {
                 status?: components["schemas"]["BatchStatus"];
                 /** @description A thread's id. */
                 thread?: string;
+                /** @description Every end user's in the tenant, and the tenant's own. It needs the scope `approve`. */
+                users?: "all";
                 /** @description How many entries a page holds at most. */
                 limit?: number;
                 /** @description The `next_cursor` of the page before. */
@@ -2047,6 +2247,82 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Batch"];
+                };
+            };
+            "4XX": components["responses"]["Problem"];
+            "5XX": components["responses"]["Problem"];
+        };
+    };
+    "calls.list": {
+        parameters: {
+            query?: {
+                tool?: string;
+                status?: components["schemas"]["CallStatus"];
+                /** @description An error's code. */
+                code?: components["schemas"]["ErrorCode"];
+                /** @description A thread's id. */
+                thread?: string;
+                /** @description A time as in RFC 3339, a date, or a period before now such as `24h`. Without an offset it is in UTC. */
+                since?: string;
+                /** @description The same. A batch that began at this very time is left out. */
+                until?: string;
+                /** @description Every end user's in the tenant, and the tenant's own. It needs the scope `approve`. */
+                users?: "all";
+                /** @description How many entries a page holds at most. */
+                limit?: number;
+                /** @description The `next_cursor` of the page before. */
+                cursor?: string;
+            };
+            header?: {
+                /** @description For a key: the end user whose threads and batches are meant. */
+                "Toolyard-User"?: components["parameters"]["User"];
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Newest first. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CallList"];
+                };
+            };
+            "4XX": components["responses"]["Problem"];
+            "5XX": components["responses"]["Problem"];
+        };
+    };
+    "calls.stats": {
+        parameters: {
+            query?: {
+                /** @description A time as in RFC 3339, a date, or a period before now such as `24h`. Without an offset it is in UTC. */
+                since?: string;
+                /** @description The same. A batch that began at this very time is left out. */
+                until?: string;
+                /** @description A period such as `1h`, for a `series` of at most 200 steps. */
+                step?: string;
+                /** @description Every end user's in the tenant, and the tenant's own. It needs the scope `approve`. */
+                users?: "all";
+            };
+            header?: {
+                /** @description For a key: the end user whose threads and batches are meant. */
+                "Toolyard-User"?: components["parameters"]["User"];
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Of the calls that have finished. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Statistics"];
                 };
             };
             "4XX": components["responses"]["Problem"];
@@ -2338,6 +2614,90 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["NamespaceList"];
                 };
+            };
+            "4XX": components["responses"]["Problem"];
+            "5XX": components["responses"]["Problem"];
+        };
+    };
+    "users.erase": {
+        parameters: {
+            query?: {
+                /** @description Of the store, to erase with all below it: once for each segment, or else each time a JSON list. */
+                namespace?: string[];
+            };
+            header?: {
+                /** @description For a key: the end user whose threads and batches are meant. */
+                "Toolyard-User"?: components["parameters"]["User"];
+            };
+            path: {
+                user: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Nothing of theirs is left. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            "4XX": components["responses"]["Problem"];
+            "5XX": components["responses"]["Problem"];
+        };
+    };
+    "once.list": {
+        parameters: {
+            query?: {
+                tool?: string;
+                /** @description How many entries a page holds at most. */
+                limit?: number;
+                /** @description The `next_cursor` of the page before. */
+                cursor?: string;
+            };
+            header?: {
+                /** @description For a key: the end user whose threads and batches are meant. */
+                "Toolyard-User"?: components["parameters"]["User"];
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description In the order of their ids. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["OnceKeyList"];
+                };
+            };
+            "4XX": components["responses"]["Problem"];
+            "5XX": components["responses"]["Problem"];
+        };
+    };
+    "once.free": {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description For a key: the end user whose threads and batches are meant. */
+                "Toolyard-User"?: components["parameters"]["User"];
+            };
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It is free. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
             "4XX": components["responses"]["Problem"];
             "5XX": components["responses"]["Problem"];

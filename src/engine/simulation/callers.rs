@@ -17,6 +17,7 @@ use crate::engine::replies::Decisions;
 use crate::engine::request::{BatchRequest, Origin, Submission};
 use crate::json;
 use crate::model::{Principal, Refusal};
+use crate::storage::history::Whose;
 use crate::storage::{BatchFilter, BatchRow, BatchStatus};
 
 pub const THREAD: &str = "t";
@@ -127,7 +128,7 @@ pub async fn play(world: &Arc<World>, seed: u64) -> Vec<Sent> {
 
 pub async fn batches(world: &World) -> Vec<BatchRow> {
     let filter = BatchFilter {
-        space: Principal::anonymous().space.key(&[]),
+        whose: Whose::space(&Principal::anonymous().space),
         thread: None,
         status: None,
         before: None,

@@ -8,7 +8,7 @@ use crate::engine::batch::{Batch, Conclusion};
 use crate::engine::request::Origin;
 use crate::engine::{errand, ledger};
 use crate::model::{ErrorCode, Facts, Refusal};
-use crate::storage::{BatchStatus, Fence, Fenced, Storage};
+use crate::storage::{BatchStatus, Fence, Fenced, Record, Storage};
 use crate::telemetry;
 use crate::webhook::EventType;
 
@@ -36,7 +36,8 @@ pub async fn commit(
             (Some(write), answered, Vec::new(), std::mem::take(&mut batch.progress))
         }
         Conclusion::Finished { mut answered, thread, also, stopped, to_salvage } => {
-            let has_something_to_store = batch.lease.is_some() || thread.is_some();
+            let is_recorded = storage.settings().record == Record::All && !batch.plan.is_lookup;
+            let has_something_to_store = batch.lease.is_some() || thread.is_some() || is_recorded;
             let write = has_something_to_store.then(|| {
                 let events =
                     errand::announce(EventType::Finished, &batch.plan, &batch.catalog.registry.webhooks);

@@ -3,6 +3,7 @@
 use crate::engine::arrival::Arrival;
 use crate::engine::stored;
 use crate::model::{Key, Refusal, RefusalCode};
+use crate::storage::history::Whose;
 use crate::storage::{BatchFilter, BatchRow, BatchStatus, Storage};
 use crate::thread::Thread;
 
@@ -75,7 +76,7 @@ async fn running_on_thread(storage: &Storage, arrival: &Arrival) -> Result<Vec<S
     const MOST_COMPARED: usize = 16;
     let (space, thread) = (&arrival.submission.caller.space, arrival.submission.thread.as_ref());
     let filter = BatchFilter {
-        space: space.key(&[]),
+        whose: Whose::space(space),
         thread: thread.map(|id| space.thread_key(id)),
         status: Some(BatchStatus::Running),
         before: None,

@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 use crate::config_text::Period;
 use crate::engine::{Answer, Answers, Decisions};
 use crate::http::body::JsonBody;
-use crate::http::caller::{Approve, Caller, Execute, ExecuteOrApprove, InPath, InQuery};
+use crate::http::caller::{Approve, Caller, Execute, ExecuteOrApprove, InPath, InQuery, Users};
 use crate::http::{Shared, respond};
 use crate::model::Refusal;
 use crate::paging::{self, Paging};
@@ -42,11 +42,12 @@ struct BatchList {
 }
 
 /// List the batches in the ledger
-#[utoipa::path(get, path = "/v1/batches", tag = "Batches", operation_id = "batches.list", params(Filter, Paging), responses((status = 200, description = "Newest first.", body = BatchList)))]
+#[utoipa::path(get, path = "/v1/batches", tag = "Batches", operation_id = "batches.list", params(Filter, Users, Paging), responses((status = 200, description = "Newest first.", body = BatchList)))]
 async fn list(
     State(service): State<Shared>,
     caller: Caller<ExecuteOrApprove>,
     InQuery(filter): InQuery<Filter>,
+    InQuery(users): InQuery<Users>,
     InQuery(paging): InQuery<Paging>,
 ) -> Result<Json<BatchList>, Refusal> {
     let (space, before) = (&caller.principal.space, paging.position::<String>()?);
@@ -54,14 +55,17 @@ async fn list(
         return Err(paging::foreign_cursor());
     }
     let filter = BatchFilter {
-        space: space.key(&[]),
+        whose: caller.whose(users)?,
         thread: filter.thread.map(|id| space.thread_key(&id)),
         status: filter.status,
         before: before.as_deref(),
     };
     let (rows, more) = service.engine.storage.batches(&filter, paging.limit_or(100)?).await?;
     Ok(Json(BatchList {
-        batches: rows.iter().map(Answer::in_brief).collect::<Result<_, _>>()?,
+        batches: rows
+            .iter()
+            .map(|row| Answer::in_brief(row).map(|answer| Answer { user: row.user.clone(), ..answer }))
+            .collect::<Result<_, _>>()?,
         next_cursor: rows.last().filter(|_| more).map(|row| paging::cursor(&row.id)),
     }))
 }

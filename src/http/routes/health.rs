@@ -12,7 +12,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::http::Shared;
-use crate::http::caller::{Admin, Caller};
+use crate::http::caller::{AdminOrMetrics, Caller};
 use crate::model::{Refusal, RefusalCode};
 use crate::storage::StorageError;
 
@@ -45,7 +45,7 @@ async fn ready(State(service): State<Shared>) -> Result<Json<Health>, Refusal> {
 
 /// Prometheus metrics
 #[utoipa::path(get, path = "/metrics", tag = "Operations", operation_id = "health.metrics", responses((status = 200, description = "The text format.", body = String, content_type = "text/plain")))]
-async fn metrics(State(service): State<Shared>, _: Caller<Admin>) -> impl IntoResponse {
+async fn metrics(State(service): State<Shared>, _: Caller<AdminOrMetrics>) -> impl IntoResponse {
     let (engine, registry) = (&service.engine, service.engine.registry());
     let sources = registry
         .resources

@@ -2,8 +2,10 @@
 //!
 //! Operation ids have a dot in them, which no tool's name can, so the two never clash.
 
+mod admin;
 mod batches;
 mod callbacks;
+mod calls;
 mod connections;
 mod execute;
 mod files;
@@ -20,11 +22,12 @@ use utoipa_axum::router::OpenApiRouter;
 
 use super::Shared;
 use super::problem::Problem;
+use crate::engine::CallStatus;
 use crate::format::Format;
 use crate::storage::BatchStatus;
 
 #[derive(OpenApi)]
-#[openapi(components(schemas(Problem, Format, BatchStatus)))]
+#[openapi(components(schemas(Problem, Format, BatchStatus, CallStatus)))]
 struct Base;
 
 pub fn all() -> OpenApiRouter<Shared> {
@@ -34,10 +37,12 @@ pub fn all() -> OpenApiRouter<Shared> {
         threads::routes,
         files::routes,
         batches::routes,
+        calls::routes,
         callbacks::routes,
         connections::routes,
         oauth::routes,
         store::routes,
+        admin::routes,
         health::routes,
         mcp::routes,
         pages::routes,

@@ -13,7 +13,7 @@ use serde_json::Value;
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::engine::Origin;
-use crate::http::caller::{InPath, authenticate};
+use crate::http::caller::{AnyScope, InPath, Needs, authenticate};
 use crate::http::{Shared, spec};
 use crate::model::Refusal;
 
@@ -25,9 +25,9 @@ macro_rules! embedded {
     };
 }
 
-const CONSOLE: [(&str, &str); 14] = embedded! {
+const CONSOLE: [(&str, &str); 20] = embedded! {
     "index.html" "style.css" "main.js" "api.js" "dom.js" "form.js" "pending.js" "tools.js" "threads.js" "transcript.js"
-    "timeline.js" "files.js" "approvals.js" "swagger.js"
+    "timeline.js" "files.js" "approvals.js" "overview.js" "chart.js" "calls.js" "cards.js" "blocks.js" "keys.js" "swagger.js"
 };
 
 pub fn routes() -> OpenApiRouter<Shared> {
@@ -48,6 +48,9 @@ async fn openapi(State(service): State<Shared>, headers: HeaderMap) -> Result<Js
         return Ok(Json(spec([])));
     }
     let caller = authenticate(&service, &headers).await?;
+    if caller.require(AnyScope::ANY_OF).is_err() {
+        return Ok(Json(spec([])));
+    }
     let catalog = service.engine.catalog_for(&caller, (None, None), None, &Origin::default()).await?;
     Ok(Json(spec(catalog.offered().map(|tool| &tool.spec))))
 }

@@ -17,6 +17,7 @@ use crate::http::caller::{Caller, Execute, InPath, InQuery};
 use crate::json::{self, Object};
 use crate::model::{Refusal, State as Channels};
 use crate::paging::{self, MAX_LIMIT, Paging};
+use crate::storage::ThreadOrder;
 use crate::telemetry::Subject;
 use crate::thread::{self, HistoryEntry, Stored, Thread};
 
@@ -94,16 +95,42 @@ struct ThreadList {
     next_cursor: Option<String>,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Selection {
+    /// `id` unless given. `updated` is newest first.
+    #[param(inline)]
+    order: Option<Order>,
+    /// How their ids begin.
+    prefix: Option<String>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum Order {
+    Id,
+    Updated,
+}
+
 /// List the threads
-#[utoipa::path(get, path = "/v1/threads", tag = "Threads", operation_id = "threads.list", params(Paging), responses((status = 200, description = "In the order of their ids.", body = ThreadList)))]
+#[utoipa::path(get, path = "/v1/threads", tag = "Threads", operation_id = "threads.list", params(Selection, Paging), responses((status = 200, description = "A page of them.", body = ThreadList)))]
 async fn list(
     State(service): State<Shared>,
     caller: Caller<Execute>,
+    InQuery(Selection { order, prefix }): InQuery<Selection>,
     InQuery(paging): InQuery<Paging>,
 ) -> Result<Json<ThreadList>, Refusal> {
-    let (space, after) = (&caller.principal.space, paging.position::<String>()?.unwrap_or_default());
-    let (rows, more) = service.engine.storage.threads(&space.key(&[]), &after, paging.limit_or(100)?).await?;
-    let next_cursor = rows.last().filter(|_| more).map(|row| paging::cursor(&row.id));
+    let (space, prefix) = (&caller.principal.space, prefix.unwrap_or_default());
+    let order = match order {
+        None | Some(Order::Id) => ThreadOrder::ById { after: paging.position()?.unwrap_or_default() },
+        Some(Order::Updated) => ThreadOrder::NewestFirst { before: paging.position()? },
+    };
+    let (rows, more) =
+        service.engine.storage.threads(&space.key(&[]), &prefix, &order, paging.limit_or(100)?).await?;
+    let next_cursor = rows.last().filter(|_| more).map(|row| match order {
+        ThreadOrder::ById { .. } => paging::cursor(&row.id),
+        ThreadOrder::NewestFirst { .. } => paging::cursor(&(row.updated_at, &row.id)),
+    });
     let threads = rows
         .into_iter()
         .map(|row| Ok(view(&service, Thread::from_row(space, row)?)))

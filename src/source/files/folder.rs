@@ -60,7 +60,7 @@ impl Folder {
     pub(super) fn open(location: &Location, stop: CancellationToken) -> Result<Self, FileError> {
         let source = Arc::clone(&location.source);
         if !source.read_only || source.per.is_some() {
-            std::fs::create_dir_all(&location.path).map_err(|error| FileError::Unavailable(error.kind()))?;
+            location.make().map_err(|error| FileError::Unavailable(error.kind()))?;
         }
         let dir = Dir::open_ambient_dir(&location.path, cap_std::ambient_authority());
         Ok(Self { dir: dir.map_err(|error| FileError::Unavailable(error.kind()))?, source, stop })

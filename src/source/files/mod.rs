@@ -54,6 +54,8 @@ pub struct FileSource {
 pub struct Location {
     pub source: Arc<FileSource>,
     pub path: PathBuf,
+    /// Of a thread's folder that may be an end user's: the file that notes that it is.
+    note: Option<PathBuf>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -116,7 +118,7 @@ impl FileSource {
     pub fn read_only_at(root: PathBuf) -> Location {
         let (name, writers) = Default::default();
         let source = Self { name, root: root.clone(), read_only: true, quota: None, per: None, writers };
-        Location { source: source.into(), path: root }
+        Location { source: source.into(), path: root, note: None }
     }
 
     /// Folders are named by hashes, so no id ever acts as a path. `None` means that a thread is needed.
@@ -124,9 +126,36 @@ impl FileSource {
         let path = match self.per {
             None => self.root.clone(),
             Some(Per::Tenant) => self.root.join(Key::of([&space.tenant]).to_string()),
-            Some(Per::Thread) => self.root.join(space.thread_key(thread_id?).to_string()),
+            Some(Per::Thread) => {
+                let owner = space.user.as_ref().map(|_| space.key(&[]));
+                return Some(self.folder_of_thread(owner.as_ref(), &space.thread_key(thread_id?)));
+            }
         };
-        Some(Location { source: Arc::clone(self), path })
+        Some(Location { source: Arc::clone(self), path, note: None })
+    }
+
+    pub fn folder_of_thread(self: &Arc<Self>, owner: Option<&Key>, thread: &Key) -> Location {
+        let note = owner.map(|owner| self.notes_of(owner).join(thread.to_string()));
+        Location { source: Arc::clone(self), path: self.root.join(thread.to_string()), note }
+    }
+
+    /// A thread that is only ever named in a header has no row, so this is how its user's folders are found.
+    fn notes_of(&self, owner: &Key) -> PathBuf {
+        self.root.join(".owners").join(owner.to_string())
+    }
+
+    /// Erases the folders of all of an end user's threads.
+    pub async fn erase_folders_of(self: &Arc<Self>, owner: &Key) -> io::Result<()> {
+        let mut notes = match tokio::fs::read_dir(self.notes_of(owner)).await {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            notes => notes?,
+        };
+        while let Some(note) = notes.next_entry().await? {
+            if let Ok(thread) = Key::try_from(note.file_name().to_string_lossy().into_owned()) {
+                self.folder_of_thread(Some(owner), &thread).erase().await?;
+            }
+        }
+        Ok(())
     }
 
     pub fn locate_for(self: &Arc<Self>, facts: &Facts) -> Result<Location, CallError> {
@@ -137,6 +166,14 @@ impl FileSource {
 }
 
 impl Location {
+    fn make(&self) -> io::Result<()> {
+        if let Some(note) = self.note.as_ref().filter(|note| !note.exists()) {
+            note.parent().map(std::fs::create_dir_all).transpose()?;
+            std::fs::write(note, "")?;
+        }
+        std::fs::create_dir_all(&self.path)
+    }
+
     /// Does blocking work in the folder. If the future is dropped, the folder's `stop` fires.
     pub async fn work<T, F>(&self, work: F) -> Result<T, FileError>
     where
@@ -155,7 +192,15 @@ impl Location {
     }
 
     pub async fn erase(&self) -> io::Result<()> {
-        let path = self.path.clone();
-        tokio::task::spawn_blocking(move || crate::sandbox::remove_tree(&path)).await?
+        let Self { path, note, .. } = self.clone();
+        tokio::task::spawn_blocking(move || {
+            crate::sandbox::remove_tree(&path)?;
+            // The folders above the note go too, if that leaves them empty.
+            for note in note.filter(|note| std::fs::remove_file(note).is_ok()).iter() {
+                note.ancestors().skip(1).take(2).for_each(|folder| drop(std::fs::remove_dir(folder)));
+            }
+            Ok(())
+        })
+        .await?
     }
 }

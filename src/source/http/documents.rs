@@ -23,7 +23,7 @@ const AT_ONCE: usize = 16;
 pub struct Fetched {
     pub main: Url,
     /// JSON. It is kept, in case the service is down at a reload, so it is compressed.
-    packed: HashMap<Url, Result<Vec<u8>, String>>,
+    packed: HashMap<Url, Result<Vec<u8>, CallError>>,
 }
 
 impl Fetched {
@@ -31,8 +31,18 @@ impl Fetched {
         Self { main, packed: HashMap::new() }
     }
 
+    /// Whether it could not be fetched for a reason that may pass.
+    pub fn is_down(&self, url: &Url) -> bool {
+        self.packed.get(url).is_some_and(|packed| packed.as_ref().is_err_and(|error| error.retryable))
+    }
+
     pub fn json(&self, url: &Url) -> Result<String, String> {
-        let packed = self.packed.get(url).ok_or("it is outside the document's origin")?.as_ref()?;
+        let packed = self
+            .packed
+            .get(url)
+            .ok_or("it is outside the document's origin")?
+            .as_ref()
+            .map_err(|error| error.message.clone())?;
         let text = inflate::decompress_to_vec(packed).ok().and_then(|bytes| String::from_utf8(bytes).ok());
         Ok(text.unwrap_or_default())
     }
@@ -76,8 +86,8 @@ impl HttpSource {
                         wanted.extend(targets);
                         Ok(packed)
                     }
-                    Err(error) if error.retryable || url == fetched.main => return Err(error),
-                    Err(error) => Err(error.message),
+                    Err(error) if url == fetched.main => return Err(error),
+                    Err(error) => Err(error),
                 };
                 fetched.packed.insert(url, packed);
                 if fetched.packed.len() > MOST_DOCUMENTS || size > LARGEST.bytes() {

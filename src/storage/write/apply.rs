@@ -6,6 +6,7 @@ use super::{BatchChange, BatchWrite, Steps, ThreadWrite, Write};
 use crate::model::Key;
 use crate::storage::Result;
 use crate::storage::database::{Connection, Transaction};
+use crate::storage::history::end_user;
 use crate::storage::sql::{Param, Sql};
 
 /// Commits every write, or else none and gives the indexes of those that were stale. No two share a thread.
@@ -57,15 +58,17 @@ async fn write_threads(connection: &mut Connection, writes: &[&Write]) -> Result
             thread.state.as_ref().into(),
             thread.at.into(),
             thread.at.into(),
+            (thread.at / 60_000).into(),
         ]
     });
     let upsert = Sql::with_rows(
         "insert into toolyard_threads as t
-           (key, space, id, fence, expected_fence, version, open_batch, head, state, created_at, updated_at) {rows}
+           (key, space, id, fence, expected_fence, version, open_batch, head, state, created_at, updated_at, updated_minute)
+           {rows}
          on conflict (key) do update set
            fence = excluded.fence, version = excluded.version, open_batch = excluded.open_batch,
            head = coalesce(excluded.head, t.head), state = coalesce(excluded.state, t.state),
-           updated_at = excluded.updated_at
+           updated_at = excluded.updated_at, updated_minute = excluded.updated_minute
          where t.fence = excluded.expected_fence
          returning key, expected_fence",
         rows,
@@ -112,12 +115,14 @@ async fn write_batches(connection: &mut Connection, writes: &[&Write]) -> Result
                     .bind(id)
                     .bind(expected.0)
             }
-            BatchChange::Update { expected, status, due_in, plan, answer, steps: changed } => {
+            BatchChange::Update { expected, status, due_in, plan, answer, marks, record, steps: changed } => {
                 steps.extend(step_rows(id, changed));
                 finished.extend(status.is_finished().then_some(id));
                 Sql::new(
                     "update toolyard_batches set fence = $3, status = $4, due_at = {now} + $5, answer = $6,
-                       plan = case when $4 in ('running', 'waiting') then coalesce($7, plan) end
+                       plan = case when $4 in ('running', 'waiting') then coalesce($7, plan) end,
+                       marks = coalesce($8, marks), long_marks = case when $8 is null then long_marks else $9 end,
+                       record = coalesce($10, record)
                      where id = $1 and fence = $2",
                 )
                 .bind(id)
@@ -126,7 +131,7 @@ async fn write_batches(connection: &mut Connection, writes: &[&Write]) -> Result
                 .bind(status.as_str())
                 .bind(*due_in)
                 .bind(answer)
-                .bind(plan.as_ref())
+                .bind(plan.as_ref()).bind(marks.as_ref().map(|marks| marks.short.as_str())).bind(marks.as_ref().and_then(|marks| marks.long.as_deref())).bind(record.as_ref())
             }
         };
         if connection.execute(&fenced).await? == 0 {
@@ -143,10 +148,12 @@ async fn write_batches(connection: &mut Connection, writes: &[&Write]) -> Result
         connection.execute(&Sql::new("delete from toolyard_steps where batch = $1").bind(id)).await?;
     }
     if !inserts.is_empty() {
-        let rows = inserts.iter().map(|(_, id, fence, new)| {
+        let owners: Vec<_> =
+            inserts.iter().map(|(.., new)| (new.space.key(&[]), end_user(&new.space))).collect();
+        let rows = inserts.iter().zip(&owners).map(|((_, id, fence, new), (space, (tenant, user)))| {
             [
                 (*id).into(),
-                (&new.space).into(),
+                space.into(),
                 new.thread.as_ref().into(),
                 new.idempotency_key.as_ref().into(),
                 new.fingerprint.as_ref().into(),
@@ -155,14 +162,22 @@ async fn write_batches(connection: &mut Connection, writes: &[&Write]) -> Result
                 new.due_in.into(),
                 new.plan.as_ref().into(),
                 (&new.answer).into(),
+                tenant.as_ref().into(),
+                (*user).into(),
+                (&new.record).into(),
+                new.marks.short.as_str().into(),
+                new.marks.long.as_deref().into(),
             ]
         });
         // Without the `where`, SQLite would read `on` as part of a join.
         let insert = Sql::with_rows(
-            "with given (id, space, thread, key, fingerprint, fence, status, due_in, plan, answer) as ({rows})
+            "with given (id, space, thread, key, fingerprint, fence, status, due_in, plan, answer,
+                         tenant, user_id, record, marks, long_marks) as ({rows})
              insert into toolyard_batches
-               (id, space, thread, idempotency_key, fingerprint, fence, status, due_at, cancel_requested, plan, answer)
-             select id, space, thread, key, fingerprint, fence, status, {now} + due_in, 0, plan, answer from given
+               (id, space, thread, idempotency_key, fingerprint, fence, status, due_at, cancel_requested, plan, answer,
+                tenant, user_id, record, marks, long_marks)
+             select id, space, thread, key, fingerprint, fence, status, {now} + due_in, 0, plan, answer,
+               tenant, user_id, record, marks, long_marks from given
              where true on conflict do nothing returning id",
             rows,
         );

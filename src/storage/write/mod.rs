@@ -12,9 +12,10 @@ use std::time::Duration;
 pub use also::Also;
 
 use super::database::Database;
+use super::history::Marks;
 use super::queue::{Group, Queue};
 use super::{BatchStatus, MessageRow, Result, Storage, StorageError};
-use crate::model::Key;
+use crate::model::{Key, Space};
 
 /// A group does not wait long for one row's lock: its writes then go on one by one.
 const GROUP_LOCK_WAIT: Duration = Duration::from_millis(200);
@@ -134,6 +135,9 @@ pub enum BatchChange {
         /// `None` leaves the plan as it is. That of a finished batch is erased.
         plan: Option<Vec<u8>>,
         answer: Vec<u8>,
+        /// `None` leaves them as they are, and so for `record`.
+        marks: Option<Marks>,
+        record: Option<Vec<u8>>,
         steps: Steps,
     },
     /// Notes how far one call has come. The fence stays, as siblings write theirs at the same time.
@@ -147,7 +151,7 @@ pub enum BatchChange {
 }
 
 pub struct NewBatch {
-    pub space: Key,
+    pub space: Space,
     pub thread: Option<Key>,
     pub idempotency_key: Option<Key>,
     pub fingerprint: Option<Key>,
@@ -155,6 +159,8 @@ pub struct NewBatch {
     pub due_in: Duration,
     pub plan: Option<Vec<u8>>,
     pub answer: Vec<u8>,
+    pub marks: Marks,
+    pub record: Vec<u8>,
     pub steps: Steps,
 }
 

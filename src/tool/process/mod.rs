@@ -181,7 +181,7 @@ impl Enclosure {
             file_size,
             ..self.policy.clone()
         };
-        if let Some(Location { source, path }) = &working.location {
+        if let Some(Location { source, path, .. }) = &working.location {
             if source.read_only { &mut policy.read } else { &mut policy.write }.push(path.clone());
         }
         Program { argv, env: self.env.clone(), policy }

@@ -123,10 +123,10 @@ def test_a_patch_has_the_media_type_that_fits_its_body(api, server, body, media_
     assert (request.method, request.media_type, request.json) == ("PATCH", media_type, body)
 
 
-@pytest.mark.parametrize("name", ["patch_fields", "patch_or_json"])
-def test_a_patch_of_fields_is_a_merge_patch(api, server, name):
+@pytest.mark.parametrize(("name", "media_type"), [("patch_fields", MERGE), ("patch_or_json", JSON)])
+def test_a_patch_of_fields_is_never_a_json_patch(api, server, name, media_type):
     request = api.sent(server, name, name="Ann")
-    assert (request.media_type, request.json) == (MERGE, {"name": "Ann"})
+    assert (request.media_type, request.json) == (media_type, {"name": "Ann"})
 
 
 def test_a_fragment_tells_operations_apart_and_is_not_sent(api, server):

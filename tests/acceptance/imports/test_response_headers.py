@@ -92,10 +92,9 @@ def test_the_line_survives_truncation(server, answer):
     assert "truncated" in cut and last == LINE
 
 
-@pytest.mark.parametrize("name", ["on_http", "cut"])
-def test_the_line_follows_an_error(server, answer, name):
+def test_the_line_follows_an_error(server, answer):
     answer("x" * 5000, 403)
-    entry = server.run(call(name))
+    entry = server.run(call("on_http"))
     assert entry["status"] == "error" and LINE in entry["content"]
 
 

@@ -28,6 +28,7 @@ pub fn reduce(batch: &mut Batch, stop: &Stop) -> Conclusion {
     let started_a_write = calls.iter().any(Progress::started_a_write);
     let to_salvage = if started_a_write { calls.clone() } else { Vec::new() };
     let (mut results, mut stopped, mut counted) = (Vec::new(), Vec::new(), Vec::new());
+    let mut journals = Vec::new();
     for (position, call) in calls.into_iter().enumerate() {
         counted.extend_from_slice(&call.counted);
         results.push(match call.stage {
@@ -38,6 +39,7 @@ pub fn reduce(batch: &mut Batch, stop: &Stop) -> Conclusion {
                 Finished::failed(error)
             }
         });
+        journals.push(call.journal);
     }
     let held = results.iter().filter_map(|finished| finished.held.clone()).collect();
     let status = match stop {
@@ -50,6 +52,10 @@ pub fn reduce(batch: &mut Batch, stop: &Stop) -> Conclusion {
     // A failed batch adds no version to its thread, unless the world may have changed.
     let is_kept = status != BatchStatus::Failed || started_a_write;
     let (mut answer, mut edit) = answer(batch, status, results, is_kept, &mut also);
+    let reports = std::mem::take(&mut answer.calls).into_iter().zip(&journals).enumerate();
+    answer.calls = reports
+        .map(|(position, (report, journal))| report.decided(&batch.plan.id, position, journal))
+        .collect();
 
     let (plan, channels) = (&batch.plan, &batch.catalog.registry.channels);
     let thread = match &batch.thread {

@@ -92,6 +92,11 @@ impl Documents {
         self.main.node.member(key)
     }
 
+    /// Whether one that was needed may be there at a later try.
+    pub fn are_incomplete(&self) -> bool {
+        matches!(&self.shelf, Shelf::Origin(fetched) if self.others.borrow().keys().any(|url| fetched.is_down(url)))
+    }
+
     fn load(&self, url: &Url) -> Result<Node, String> {
         let (main, at) = match &self.shelf {
             Shelf::Origin(fetched) => return fetched.json(url).map(Node::of),
@@ -149,13 +154,20 @@ impl Documents {
 
     /// Parses a part, and makes its references absolute.
     pub fn parse(&self, part: &Located) -> Result<Value, String> {
+        const DATA: [&str; 5] = ["example", "examples", "enum", "const", "default"];
         fn visit(value: &mut Value, change: &impl Fn(&str) -> String) {
             match value {
                 Value::Array(items) => items.iter_mut().for_each(|item| visit(item, change)),
-                Value::Object(members) => members.iter_mut().for_each(|(key, member)| match member {
-                    Value::String(reference) if key == "$ref" => *reference = change(reference),
-                    _ => visit(member, change),
-                }),
+                Value::Object(members) => {
+                    members.iter_mut().for_each(|(key, member)| match (key.as_str(), member) {
+                        ("$ref", Value::String(reference)) => *reference = change(reference),
+                        ("properties", Value::Object(fields)) => {
+                            fields.values_mut().for_each(|field| visit(field, change))
+                        }
+                        (key, member) if !DATA.contains(&key) => visit(member, change),
+                        _ => {}
+                    })
+                }
                 _ => {}
             }
         }

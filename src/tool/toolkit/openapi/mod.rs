@@ -89,6 +89,8 @@ fn import(
         kit.tags.extend(operation.tags.iter().cloned());
         kept.extend(wanted.keeps(&name, &operation.tags).then_some((name, operation)));
     }
+    kit.skipped
+        .extend(kit.names.is_empty().then(|| "the document has no operations under `paths`".to_owned()));
     let schemas = Schemas::new(documents, kept.len());
     let importer = Importer { documents, schemas: &schemas, source, files };
     let mut abridged = Vec::new();
@@ -107,7 +109,7 @@ fn import(
             text::list(abridged)
         )
     }));
-    Ok(kit)
+    Ok(Kit { pending: documents.are_incomplete(), ..kit })
 }
 
 #[cfg(any(test, feature = "fuzz"))]

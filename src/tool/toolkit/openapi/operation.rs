@@ -74,8 +74,17 @@ impl Listed {
     }
 
     /// A fragment only tells apart two operations that have one address.
-    fn path_to_send(&self) -> &str {
-        self.path.split('#').next().unwrap_or_default()
+    fn path_to_send(&self, parameters: &[Value]) -> String {
+        let address = self.path.split('#').next().unwrap_or_default();
+        let Some((path, query)) = address.split_once('?') else { return address.to_owned() };
+        // Some documents also spell their query parameters out in the path.
+        let is_declared = |pair: &str| {
+            let mut in_query = parameters.iter().filter(|parameter| parameter["in"] == "query");
+            pair.split_once("={").is_some_and(|(name, _)| in_query.any(|parameter| parameter["name"] == name))
+        };
+        format!("{path}?{}", query.split('&').filter(|pair| !is_declared(pair)).collect::<Vec<_>>().join("&"))
+            .trim_end_matches('?')
+            .to_owned()
     }
 
     fn description(&self, own: &Located) -> String {
@@ -109,13 +118,14 @@ impl Importer<'_> {
         let consumes = own
             .child("consumes")
             .map_or_else(|| self.documents.top_level("consumes"), |_| own.node.member("consumes"));
-        let request_body = match swagger::take_body(&mut declared, &consumes) {
+        let request_body = match swagger::take_body(&mut declared, &consumes)? {
             Some(body) => body,
             None => self.member(own, "requestBody")?,
         };
         let method: reqwest::Method =
             listed.method.to_uppercase().parse().map_err(|_| "its method is not valid")?;
-        let parameters = self.parameters(listed.path_to_send(), &declared, &mut inputs)?;
+        let path = listed.path_to_send(&declared);
+        let parameters = self.parameters(&path, &declared, &mut inputs)?;
         let reader = body::Reader {
             documents: self.documents,
             schemas: self.schemas,
@@ -127,8 +137,7 @@ impl Importer<'_> {
 
         let effect = json::typed(own.node.member("x-effect")).unwrap_or(effect_of(&method));
         let uploads_from = self.files.filter(|_| payload.as_ref().is_some_and(|payload| payload.has_files()));
-        let (source, files, path) =
-            (Arc::clone(self.source), self.files.cloned(), listed.path_to_send().to_owned());
+        let (source, files) = (Arc::clone(self.source), self.files.cloned());
         let built = Built::new(OperationBody { source, files, method, path, parameters, payload }, effect);
         let built = built.logged_in_by(self.source.login()).uploading_from(uploads_from);
         let ready = Ready::imported(name, &listed.description(own), Arguments::of_api(schema), built);

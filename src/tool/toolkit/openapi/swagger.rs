@@ -11,14 +11,16 @@ const FORM: &str = "application/x-www-form-urlencoded";
 const MULTIPART: &str = "multipart/form-data";
 
 /// Modernises the parameters, and takes out those that make up the request's body.
-pub fn take_body(parameters: &mut Vec<Value>, consumes: &Value) -> Option<Value> {
+pub fn take_body(parameters: &mut Vec<Value>, consumes: &Value) -> Result<Option<Value>, String> {
     parameters.iter_mut().filter(|parameter| parameter.get("type").is_some()).for_each(modernise);
     let consumes: Vec<_> = json::items(consumes).iter().filter_map(Value::as_str).collect();
     let fields: Vec<_> = parameters.extract_if(.., |parameter| parameter["in"] == "formData").collect();
-    let whole = parameters.extract_if(.., |parameter| parameter["in"] == "body").last();
-    match whole {
-        Some(body) => Some(whole_body(&body, &consumes)),
-        None => (!fields.is_empty()).then(|| form(&fields, &consumes)),
+    let wholes: Vec<_> = parameters.extract_if(.., |parameter| parameter["in"] == "body").collect();
+    match (wholes.as_slice(), fields.is_empty()) {
+        ([], true) => Ok(None),
+        ([], false) => Ok(Some(form(&fields, &consumes))),
+        ([body], true) => Ok(Some(whole_body(body, &consumes))),
+        _ => Err("it has more than one body".to_owned()),
     }
 }
 

@@ -49,7 +49,7 @@ impl Kind {
             "*/*" if is_binary && has_files => Self::File,
             lines if lines.ends_with("ndjson") => Self::Text,
             json if json.contains("json") && !json.contains("jsonl") && !json.contains("-seq") => Self::Json,
-            "*/*" => Self::Json,
+            "*/*" | "" => Self::Json,
             "application/x-www-form-urlencoded" => Self::Form,
             "multipart/form-data" => Self::Multipart,
             other if is_binary && (has_files || !is_textual(other)) => Self::File,
@@ -83,7 +83,7 @@ impl Media<'_> {
     /// A wildcard is left for a file's own name to settle.
     pub fn name_to_send(&self) -> String {
         match self.kind {
-            Kind::Json if self.name.contains('*') => "application/json",
+            Kind::Json if self.name.contains('*') || self.name.is_empty() => "application/json",
             Kind::Text if self.name.contains('*') => "text/plain",
             _ => self.name,
         }

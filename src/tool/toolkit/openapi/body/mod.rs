@@ -64,7 +64,16 @@ fn path_schema(description: &Value) -> Value {
 
 impl Reader<'_> {
     pub fn read(&self, body: &Value, inputs: &mut Inputs) -> Result<Option<Payload>, String> {
-        let offered = self.offered(body)?;
+        let mut offered = self.offered(body)?;
+        // Any other would send a file's path in the place of its bytes.
+        if self.has_files
+            && offered.len() > 1
+            && offered.iter().any(|media| media.kind == Kind::Multipart && self.has_file_fields(media))
+        {
+            offered.retain(|media| {
+                media.kind == Kind::Multipart || (media.kind == Kind::Json && !self.has_file_fields(media))
+            });
+        }
         let Some(media) = media::best(&offered) else { return Ok(None) };
         let (required, description) = (body["required"] == true, &body["description"]);
         let patch = offered
@@ -78,6 +87,7 @@ impl Reader<'_> {
             Kind::File => whole(path_schema(description), &Value::Null),
             Kind::Text
                 if media.name.starts_with("text/")
+                    && !media.name.contains("xml")
                     && self.documents.follow(&media.schema)?["type"] == "string" =>
             {
                 whole(self.schemas.convert(media.schema.clone())?, description)
@@ -126,6 +136,17 @@ impl Reader<'_> {
         is_plainly(schema) || alternatives(schema).any(is_plainly)
     }
 
+    fn is_list_of_files(&self, schema: &Value) -> bool {
+        let followed = self.documents.follow(schema).unwrap_or_default();
+        [&followed].into_iter().chain(alternatives(&followed)).any(|list| self.is_file(&list["items"]))
+    }
+
+    fn has_file_fields(&self, media: &Media) -> bool {
+        let mut fields = Object::new();
+        let _ = self.schemas.gather_fields(&media.schema, &mut fields, &mut Vec::new());
+        fields.values().any(|field| self.is_file(field) || self.is_list_of_files(field))
+    }
+
     /// A plain object gives its fields as arguments. Anything else is the one argument `body`.
     fn structured(
         &self,
@@ -134,13 +155,18 @@ impl Reader<'_> {
         body: &Value,
         inputs: &mut Inputs,
     ) -> Result<Carrier, String> {
-        let (required, written) = (body["required"] == true, self.documents.follow(&media.schema)?);
+        let (required, mut written) = (body["required"] == true, self.documents.follow(&media.schema)?);
+        if let Some(beside) = media.schema.get("properties").filter(|_| media.schema["$ref"].is_string()) {
+            json::merge(&mut written, &json!({"properties": beside}));
+        }
         let is_plain = !["allOf", "anyOf", "oneOf", "not", "if", "patternProperties"]
             .iter()
             .any(|keyword| written.get(keyword).is_some())
-            && !written["additionalProperties"].is_object();
+            && !written["additionalProperties"].is_object()
+            && written["type"] != "array";
         let declared = written["properties"].as_object().filter(|_| is_plain);
-        let is_free_form = declared.is_some_and(Object::is_empty) && written["additionalProperties"] != false;
+        let is_free_form =
+            declared.is_some_and(Object::is_empty) && written.get("additionalProperties").is_none();
         if declared.is_some() && !is_free_form {
             let mut schema = self.schemas.convert(written.clone())?;
             let fields = json::into_object(schema["properties"].take());
@@ -191,19 +217,21 @@ impl Reader<'_> {
         }
         for (name, schema) in &mut parts {
             let followed = self.documents.follow(schema)?;
-            let is_list = [&followed]
-                .into_iter()
-                .chain(alternatives(&followed))
-                .any(|list| self.is_file(&list["items"]));
+            let is_list = self.is_list_of_files(schema);
             let description = schema.get("description").unwrap_or(&followed["description"]);
-            let is_file = is_list || self.is_file(schema);
-            fields.entry(name.clone()).or_default().is_file = is_file;
+            let field = fields.entry(name.clone()).or_default();
+            let is_raw =
+                field.media_type.as_ref().is_some_and(|name| Kind::of(name, true, false) == Kind::File);
+            let is_file = is_list || self.is_file(schema) || (is_raw && followed.get("type").is_none());
+            field.is_file = is_file;
             *schema = match is_file {
                 true if is_list => json!({"type": "array", "items": path_schema(description)}),
                 true => path_schema(description),
                 false => self.schemas.convert(schema.take())?,
             };
         }
+        let others = &self.documents.follow(&media.schema)?["additionalProperties"];
+        inputs.is_open = *others == true || (others.is_object() && !self.is_file(others));
         Ok(add_fields(parts, &names.into(), body["required"] == true, inputs))
     }
 }

@@ -12,12 +12,16 @@ const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 /// How many parts of one schema are copied in to be changed. Copies are visited too, so this ends their recursion.
 const MOST_COPIES: usize = 64;
 
+/// Where a branch keeps its discriminator's field for a while, so that it is not taken for a part with fields of its own.
+const LABEL: &str = "x-toolyard-label";
+
 fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
     schema["properties"].as_object().into_iter().flatten()
 }
 
 impl Schemas<'_> {
     pub(super) fn settle_families(&self, schema: &mut Value) {
+        self.part_from_parents(schema);
         let mut copies_left = MOST_COPIES;
         for_each_subschema(schema, &mut |node| {
             if node.contains_key("properties") || node.contains_key("allOf") {
@@ -38,6 +42,32 @@ impl Schemas<'_> {
             }
             self.settle_choice(node);
         });
+        for_each_subschema(schema, &mut |node| {
+            if let Some(label) = node.shift_remove(LABEL) {
+                json::merge(node.entry("properties").or_insert(Value::Null), &label);
+            }
+        });
+    }
+
+    /// A child inherits its parent's fields, and not the choice among itself and its siblings.
+    fn part_from_parents(&self, child: &mut Value) {
+        let parent_alone = |part: &Value| {
+            let parent = self.documents.referent(part).ok()??;
+            let mut children =
+                ["oneOf", "anyOf"].into_iter().flat_map(|keyword| json::items(&parent[keyword]));
+            children.find(|branch| {
+                self.documents.referent(branch).is_ok_and(|found| found.as_deref() == Some(child))
+            })?;
+            let mut alone = json::into_object(Value::clone(&parent));
+            alone.retain(|keyword, _| !["oneOf", "anyOf", "discriminator"].contains(&keyword.as_str()));
+            Some(alone.into())
+        };
+        let parents: Vec<_> = json::items(&child["allOf"])
+            .iter()
+            .enumerate()
+            .filter_map(|(at, part)| Some((at, parent_alone(part)?)))
+            .collect();
+        parents.into_iter().for_each(|(at, parent)| child["allOf"][at] = parent);
     }
 
     /// Visits a schema and those that it leads to through references and these combinators, each once.
@@ -81,9 +111,16 @@ impl Schemas<'_> {
             json::items(&part["required"]).iter().filter_map(Value::as_str).any(is_foreign)
                 || (opens && part["additionalProperties"] == false)
         };
-        if schema["$ref"].is_string() && *copies_left > 0 && self.any_part(schema, is_in_the_way) {
+        if let Some(reference) =
+            schema["$ref"].as_str().filter(|_| *copies_left > 0 && self.any_part(schema, is_in_the_way))
+            && let Ok(target) = self.documents.target(reference)
+        {
             *copies_left -= 1;
-            *schema = self.documents.follow(schema).unwrap_or_else(|_| schema.clone());
+            let mut copy = Value::clone(&target);
+            self.part_from_parents(&mut copy);
+            schema["allOf"] =
+                [copy].into_iter().chain(json::items(&schema["allOf"]).iter().cloned()).collect();
+            schema.as_object_mut().map(|node| node.shift_remove("$ref"));
         }
         for (keyword, value) in schema.as_object_mut().into_iter().flatten() {
             match (keyword.as_str(), value) {
@@ -107,8 +144,17 @@ impl Schemas<'_> {
         let discriminator = node.get("discriminator").cloned().unwrap_or_default();
         if let Some(field) = discriminator.as_str().or(discriminator["propertyName"].as_str()) {
             let choices = node.iter_mut().filter(|(keyword, _)| *keyword == "oneOf" || *keyword == "anyOf");
-            for branch in choices.filter_map(|(_, branches)| branches.as_array_mut()).flatten() {
-                self.label(branch, field, &discriminator["mapping"]);
+            for branches in choices.filter_map(|(_, branches)| branches.as_array_mut()) {
+                let names = branches.iter().filter_map(|branch| branch["$ref"].as_str().map(name_in));
+                let mapped = discriminator["mapping"]
+                    .as_object()
+                    .into_iter()
+                    .flat_map(Object::keys)
+                    .map(String::as_str);
+                let known: Vec<_> = names.chain(mapped).map(str::to_owned).collect();
+                branches
+                    .iter_mut()
+                    .for_each(|branch| self.label(branch, field, &discriminator["mapping"], &known));
             }
         }
         let Some(Value::Array(branches)) = node.get("oneOf").filter(|_| !node.contains_key("anyOf")) else {
@@ -128,26 +174,28 @@ impl Schemas<'_> {
         }
     }
 
-    /// Holds a branch to the values of the discriminator that choose it, unless it says them itself.
-    fn label(&self, branch: &mut Value, field: &str, mapping: &Value) {
+    /// Holds a branch to the values of the discriminator that choose it. `known` are those of all the branches.
+    fn label(&self, branch: &mut Value, field: &str, mapping: &Value, known: &[String]) {
         let Some(name) = branch["$ref"].as_str().map(name_in) else { return };
         let mapped = mapping
             .as_object()
             .into_iter()
             .flatten()
             .filter(|(_, target)| target.as_str().map(name_in) == Some(name));
-        let mut labels: Vec<_> = mapped.map(|(label, _)| label.as_str()).collect();
+        let labels: Vec<_> = mapped.map(|(label, _)| label).collect();
         let field_has = |test: fn(&Value) -> bool| {
             self.any_part(branch, |part| self.any_part(&part["properties"][field], test))
         };
-        let is_not_text = field_has(|field| field["type"].as_str().is_some_and(|kind| kind != "string"));
-        if labels.is_empty() && !field_has(|field| field.get("enum").or(field.get("const")).is_some()) {
-            labels.push(name);
-        }
-        if !labels.is_empty() && !is_not_text {
-            let label = json!({"properties": {field: {"enum": labels}}});
-            json::merge(branch, &label);
-        }
+        let label = match labels.is_empty() {
+            _ if field_has(|field| field["type"].as_str().is_some_and(|kind| kind != "string")) => return,
+            false => json!({"enum": labels}),
+            true if field_has(|field| field.get("enum").or(field.get("const")).is_some()) => return,
+            // By the standard its value is its name. Many services have other words, which their documents leave out.
+            true => {
+                json!({"examples": [name], "not": {"enum": known.iter().filter(|other| *other != name).chain([&String::new()]).collect::<Vec<_>>()}})
+            }
+        };
+        branch[LABEL] = json!({field: label});
     }
 
     /// The fields of all of a schema's parts and branches, as written, and the names of those that are surely required.

@@ -134,9 +134,12 @@ fn set_type(node: &mut Object, written: &Value) -> Result<(), String> {
     Ok(())
 }
 
-/// An `enum` of another type than its schema's would leave no value that fits.
+/// An `enum` of another type or format than its schema's would leave no value that fits.
 fn fit_options(node: &mut Object) {
     let kind = node.get("type").and_then(Value::as_str).unwrap_or_default().to_owned();
+    if node.contains_key("enum") {
+        node.shift_remove("format");
+    }
     let Some(Value::Array(options)) = node.get_mut("enum") else { return };
     if kind == "array" && !options.iter().any(Value::is_array) {
         let options = node.shift_remove("enum").unwrap_or_default();

@@ -89,7 +89,7 @@ impl<'a> Schemas<'a> {
     }
 
     /// Copies the schemas that `root` leads to under its `$defs`, nearest first, so that recursion needs no special
-    /// case. Says whether there was no room for some, which then take any value.
+    /// case. Says whether there was no room for some, of which only the type is then kept.
     pub fn bundle(&self, mut root: Value) -> Result<(Value, bool), String> {
         let mut wanted = IndexSet::<String>::from_iter(references_in(&mut root));
         let (own, mut definitions, mut used) = (wanted.len(), IndexMap::new(), 0);
@@ -121,7 +121,15 @@ impl<'a> Schemas<'a> {
                 *reference = format!("#/$defs/{name}");
             } else {
                 let note = json!(format!("A `{}`, whose fields are not listed here.", name_in(reference)));
+                let kind = self.documents.target(reference).ok().and_then(|target| {
+                    let is_plain = target["type"]
+                        .as_str()
+                        .is_some_and(|kind| ["object", "array", "string"].contains(&kind));
+                    (is_plain && target["nullable"] != true && target["x-nullable"] != true)
+                        .then(|| target["type"].clone())
+                });
                 node.shift_remove("$ref");
+                node.extend(kind.map(|kind| ("type".to_owned(), kind)));
                 node.entry("description").or_insert(note);
             }
         });

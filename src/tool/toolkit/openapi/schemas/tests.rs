@@ -31,7 +31,7 @@ fn a_discriminator_chooses_among_children_that_inherit_from_their_parent() {
         json!({"kind": "cat", "lives": 9}),
         json!({"kind": "Dog"}),
         json!({"kind": "cat", "lives": "x"}),
-        json!({"kind": "cow"}),
+        json!({"kind": 7}),
     ];
     assert_eq!(accepts(components, bodies), [true, true, false, false]);
 }
