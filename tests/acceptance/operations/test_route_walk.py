@@ -8,7 +8,8 @@ from typing import NamedTuple
 import pytest
 
 from harness import call
-from harness.operations import bearer, refusal
+from harness.logins import KEY, query
+from harness.operations import Mock, bearer, refusal
 
 SCOPES = ("execute", "approve", "admin")
 # It is in everything that the owner has, so it must be in no answer to anybody else.
@@ -22,10 +23,13 @@ class Rule(NamedTuple):
     """The status for another space. A write or a list succeeds, in the stranger's own."""
     request: dict | None = None
     backends_only: bool = False
+    other_user: int | None = None
+    """The status for another user of the same tenant, if it is not the stranger's."""
 
 
 BATCH = {"json": {"tool_calls": [call("peek")]}, "headers": {"Idempotency-Key": "shared"}}
 ITEM = {"params": {"namespace": "notes", "key": "item"}}
+LOGIN = {"source": "linked", "user": "ann"}
 # Its URL is the secret: see durability/test_durable_scripts.py.
 ITS_OWN_CREDENTIAL = {"POST /v1/callbacks/{token}"}
 OPEN_TO_ALL = {"GET /healthz", "GET /readyz"}
@@ -75,6 +79,10 @@ RULES = {
     "DELETE /v1/store/items": Rule("execute", 404, ITEM, backends_only=True),
     "POST /v1/store/search": Rule("execute", 200, {"json": {"namespace": []}}, backends_only=True),
     "POST /v1/store/namespaces": Rule("execute", 200, {"json": {}}, backends_only=True),
+    "GET /v1/connections": Rule("execute", 200),
+    "POST /v1/connections": Rule("execute", 200, {"json": LOGIN}, other_user=403),
+    "POST /v1/connections/confirm": Rule("execute", 404, other_user=403),
+    "DELETE /v1/connections/{source}/{user}": Rule("execute", 404, other_user=403),
     "GET /metrics": Rule("admin", 200),
 }
 # A tenant's own tools are for all of its users.
@@ -84,7 +92,7 @@ SHARED_BY_USERS = {"POST /v1/tool-search", "GET /v1/tools", "GET /v1/tools/{name
 class World:
     """A tenant and one of its users, who each own one of everything."""
 
-    def __init__(self, serve, issuer, database):
+    def __init__(self, serve, issuer, database, upstream):
         keys = [{"name": "owner", "key": "owner", "tenant": "acme", "scopes": list(SCOPES)}]
         keys += [{"name": s, "key": f"only-{s}", "tenant": "acme", "scopes": [s]} for s in SCOPES]
         keys += [{"name": "none", "key": "only-nothing", "tenant": "acme", "scopes": []}]
@@ -94,9 +102,15 @@ class World:
             for n in range(len(RULES))
         ]
         gated = {"description": "Wait.", "params": {"note": "string"}, "approval": True, "content": "ok"}
+        oauth = {"authorize_url": upstream, "token_url": upstream, "return_url": upstream, "client_id": "c"}
         config = {
+            "server": {"public_url": "https://toolyard.test"},
+            "storage": {"encryption_keys": [KEY]},
             "auth": {"keys": keys, "jwt": issuer.settings()},
-            "sources": {"work": {"kind": "files", "root": "work", "per": "thread"}},
+            "sources": {
+                "work": {"kind": "files", "root": "work", "per": "thread"},
+                "linked": {"kind": "http", "base_url": upstream, "oauth": oauth},
+            },
             "toolkits": {"files": {"kind": "files", "source": "work", "only": ["read_file"]}},
             "tools": {
                 "peek": {"description": "Show the state.", "script": "return rt.state"},
@@ -107,6 +121,17 @@ class World:
         self.tenant, self.ann = bearer("owner"), bearer("owner", Toolyard_User="ann")
         self.spec = server.http.get("/openapi.json", headers=self.tenant).json()
         self.batch = {name: self.furnish(getattr(self, name)) for name in ("tenant", "ann")}
+        confirmation = {"code": self.consent(), "user": "ann"}
+        server.http.post("/v1/connections/confirm", json=confirmation, headers=self.ann).raise_for_status()
+        self.confirmation = confirmation | {"code": self.consent()}
+
+    def consent(self):
+        """The code that confirms a login of Ann's."""
+        http = self.server.http
+        link = http.post("/v1/connections", json=LOGIN, headers=self.ann).json()["url"]
+        state = query(http.get(link.removeprefix("https://toolyard.test")).headers["location"])["state"]
+        landed = http.get("/oauth/callback", params={"state": state, "code": "any"})
+        return query(landed.headers["location"])["code"]
 
     def furnish(self, owner):
         http, keyed = self.server.http, owner | BATCH["headers"]
@@ -125,8 +150,11 @@ class World:
     def send(self, operation, caller, owner="tenant"):
         method, template = operation.split()
         own_id = self.batch[owner] if template.startswith("/v1/batches") else "t"
-        path = template.format(id=own_id, name="own", source="work", path="file")
+        source = "linked" if template.startswith("/v1/connections") else "work"
+        path = template.format(id=own_id, name="own", source=source, path="file", user="ann")
         request = dict(RULES[operation].request or {})
+        if template == "/v1/connections/confirm":
+            request["json"] = self.confirmation
         return self.server.http.request(method, path, headers=request.pop("headers", {}) | caller, **request)
 
     def belongings(self):
@@ -137,7 +165,8 @@ class World:
 
 @pytest.fixture
 def world(serve, issuer, database):
-    return World(serve, issuer, database)
+    with Mock(lambda _: (200, {"access_token": "token", "scope": MARK})) as upstream:
+        yield World(serve, issuer, database, upstream.url)
 
 
 def test_no_route_lets_in_a_caller_with_no_credential_scope_or_ownership(world, issuer):
@@ -158,7 +187,8 @@ def test_no_route_lets_in_a_caller_with_no_credential_scope_or_ownership(world, 
             ("ann", bearer(issuer.token(org=f"namesake-{number}")), as_user),
         ]
         if operation not in SHARED_BY_USERS:
-            strangers += [(o, bearer(issuer.token(sub=f"{o}-{number}")), as_user) for o in world.batch]
+            as_other = rule.other_user or as_user
+            strangers += [(o, bearer(issuer.token(sub=f"{o}-{number}")), as_other) for o in world.batch]
         for owner, stranger, status in strangers:
             response = world.send(operation, stranger, owner)
             assert response.status_code == status, (operation, owner, response.text)
