@@ -20,6 +20,7 @@ from contenders import (
     FUNCTIONS,
     LANGGRAPH,
     ONE_TOOL,
+    RESTATE,
     TOOLBOX,
     TOOLYARD,
     Field,
@@ -31,7 +32,7 @@ from workloads import Workload
 ROUNDS = 3
 SLEEP_TARGET_MS = 110
 MEMORY_TARGET_MB = 60
-PEERS = (LANGGRAPH, TOOLBOX, FASTMCP)
+PEERS = (LANGGRAPH, TOOLBOX, FASTMCP, RESTATE)
 
 
 @dataclass(frozen=True)
@@ -54,15 +55,23 @@ ROWS = {
     "durable": Row(
         "3 script calls and a state update, on 5,000 threads in Postgres",
         dict.fromkeys([TOOLYARD, LANGGRAPH], workloads.DURABLE),
-        12,
+    ),
+    "new_threads": Row(
+        "The durable batch on random threads, half of them new",
+        dict.fromkeys([TOOLYARD, LANGGRAPH], workloads.NEW_THREADS),
+        10,
     ),
     "write": Row(
-        "The durable batch with a `write` call and an `Idempotency-Key`", {TOOLYARD: workloads.WRITE}
+        "The durable batch with a `write` call and an `Idempotency-Key`",
+        {TOOLYARD: workloads.WRITE, RESTATE: workloads.RESTATE_WRITE},
+        3,
     ),
     "sql": Row(
-        "One `sql` lookup by primary key", {TOOLYARD: workloads.SQL, TOOLBOX: workloads.TOOLBOX_SQL}, 1.3
+        "One `sql` lookup by primary key, through `/v1/execute`",
+        {TOOLYARD: workloads.SQL, TOOLBOX: workloads.TOOLBOX_SQL},
+        1.2,
     ),
-    "mcp": Row("One MCP `tools/call` of a script", dict.fromkeys([TOOLYARD, FASTMCP], workloads.MCP), 10),
+    "mcp": Row("One MCP `tools/call` of a script", dict.fromkeys([TOOLYARD, FASTMCP], workloads.MCP), 12),
     "sleep": Row(
         "64 calls that sleep 100 ms, one connection", dict.fromkeys([TOOLYARD, LANGGRAPH], workloads.SLEEP)
     ),
@@ -74,7 +83,7 @@ ROWS = {
 }
 PGBENCH = {
     "Floor: a lookup by primary key": (
-        f"\\set id random(1, {workloads.ITEMS})\nselect id, name from items where id = :id"
+        f"\\set id random(1, {workloads.ITEMS})\nselect id, name, category, price from items where id = :id"
     ),
     "Floor: a durable insert": "insert into events (note) values ('happened')",
 }
@@ -100,18 +109,20 @@ Results = dict[str, dict[str, Result]]
 
 def measure_row(servers: Field, entries: dict[str, Workload], seconds: int) -> dict[str, Result]:
     """Contenders take turns, so that a change in the machine's speed falls on all alike."""
+    # Node takes thousands of requests to compile the SDK.
+    warm_up = seconds if RESTATE in entries else max(1, seconds // 3)
     for name, work in entries.items():
         work.check(name, servers.get(name).url)
-        wrk(servers.get(name).url, work, max(1, seconds // 3))
+        wrk(servers.get(name).url, work, warm_up)
     results = {name: Result() for name in entries}
     for _ in range(ROUNDS):
         for name, work in entries.items():
             server = servers.get(name)
-            before = cpu_seconds(server.pid)
+            before = cpu_seconds(*server.pids)
             run = wrk(server.url, work, seconds)
             results[name].runs.append(run)
-            results[name].memory.append(memory(server.pid))
-            results[name].cpu_micros.append((cpu_seconds(server.pid) - before) * 1e6 / max(run.right, 1))
+            results[name].memory.append(memory(*server.pids))
+            results[name].cpu_micros.append((cpu_seconds(*server.pids) - before) * 1e6 / max(run.right, 1))
             print(f"  {name}: {run.rate:,.0f}/s, {run.errors} errors {run.example}", file=sys.stderr)
             # Requests that wrk left behind finish here, and not in the next contender's time.
             work.send(server.url, 1)
@@ -163,7 +174,7 @@ def report(servers: Field, results: Results, seconds: int) -> None:
         name: max(
             (m for row in results.values() if name in row for m in row[name].memory), key=lambda m: m.rss
         )
-        for name in servers.running
+        for name in dict.fromkeys(name for row in results.values() for name, got in row.items() if got.memory)
     }
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     ((version,),) = servers.postgres.sql(servers.shop, "show server_version")
@@ -177,9 +188,16 @@ def report(servers: Field, results: Results, seconds: int) -> None:
     targets = target_lines(results)
     if TOOLYARD in used:
         peers = "; ".join(f"{name}: {used[name].rss:.0f} MB" for name in PEERS if name in used)
-        own, title = used[TOOLYARD].rss, "Most memory (RSS) after any run, workers included"
+        own, title = used[TOOLYARD].rss, "Most memory (RSS) after any run, with no functions"
         targets.append(
-            [title, f"{own:.0f} MB", peers, "", f"{MEMORY_TARGET_MB} MB", verdict(own <= MEMORY_TARGET_MB)]
+            [
+                title,
+                f"{own:.0f} MB",
+                peers,
+                "",
+                f"Under {MEMORY_TARGET_MB} MB",
+                verdict(own < MEMORY_TARGET_MB),
+            ]
         )
     table(["Work", "Toolyard", "Peer", "Ratio", "Target", "Result"], targets)
 
@@ -245,6 +263,9 @@ def main() -> None:
                 name: work for name, work in row.entries.items() if not (options.no_peers and name in PEERS)
             }
             results[row.title] = measure_row(servers, entries, options.seconds)
+            if RESTATE in entries:
+                # Its timers and compactions would take processor time from the rows that follow.
+                servers.stop_peer(RESTATE)
         for title, script in PGBENCH.items() if "floors" in chosen else ():
             print(title, file=sys.stderr)
             runs = [pgbench(servers.shop, script, options.seconds, servers.folder) for _ in range(ROUNDS)]

@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import os
+import shutil
 import signal
 import statistics
 import subprocess
@@ -15,13 +16,14 @@ from pathlib import Path
 from typing import Any
 
 import httpx
-from workloads import ITEMS, MANY_TOOLS, functions_module, numbered_config
+from workloads import ITEMS, MANY_TOOLS, RESTATE_WRITE, functions_module, numbered_config
 
 # The acceptance tests' harness has no types. bench/run puts it on the path.
 harness: Any = importlib.import_module("harness")
 
 BENCH = Path(__file__).resolve().parent
 PEERS = BENCH / "peers"
+NODE_MODULES = BENCH.parent / "target/bench/node/node_modules"
 
 TOOLYARD = "Toolyard"
 ONE_TOOL = "Toolyard, 1 tool"
@@ -30,12 +32,19 @@ FUNCTIONS = "Toolyard, Python functions"
 LANGGRAPH = "LangGraph"
 TOOLBOX = "MCP Toolbox"
 FASTMCP = "FastMCP"
+RESTATE = "Restate"
 
 
 @dataclass(frozen=True)
 class Contender:
     url: str
     pid: int
+    # Processes that it needs, and that are not its children.
+    others: tuple[int, ...] = ()
+
+    @property
+    def pids(self) -> tuple[int, ...]:
+        return (self.pid, *self.others)
 
 
 class Field:
@@ -44,12 +53,15 @@ class Field:
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="toolyard-bench-")))
         self.running: dict[str, Contender] = {}
         self.start_up_ms: dict[str, float] = {}
+        self._peers: dict[int, subprocess.Popen[bytes]] = {}
         self.postgres = harness.Postgres("fsync=on", "synchronous_commit=on")
         stack.callback(self.postgres.close)
         self.shop: str = self.postgres.url()
         for statement in (
-            "create table items (id integer primary key, name text not null)",
-            f"insert into items select n, 'item-' || n from generate_series(1, {ITEMS}) n",
+            "create table items (id integer primary key, name text not null, category text not null,"
+            " price numeric(10, 2) not null)",
+            "insert into items select n, 'item-' || n, 'category-' || mod(n, 100), n + 0.99"
+            f" from generate_series(1, {ITEMS}) n",
             "create table events (id bigserial primary key, note text not null)",
             "analyze items",
         ):
@@ -65,11 +77,16 @@ class Field:
             FUNCTIONS: self._functions,
             LANGGRAPH: self._langgraph,
             TOOLBOX: self._toolbox,
+            RESTATE: self._restate,
             FASTMCP: lambda: self._uvicorn("fastmcp_app", {"FASTMCP_CHECK_FOR_UPDATES": "off"}),
         }
         if name not in self.running:
             self.running[name] = starters[name]()
         return self.running[name]
+
+    def stop_peer(self, name: str) -> None:
+        for pid in self.running.pop(name).pids:
+            _end_group(self._peers.pop(pid))
 
     def _serve(self, folder: str, config: object) -> Any:
         database = self.postgres.new_database()
@@ -120,18 +137,59 @@ class Field:
 
     def _toolbox(self) -> Contender:
         # The package's own binary, so that its Node launcher is not counted as its memory.
-        (binary,) = BENCH.parent.glob("target/bench/toolbox/node_modules/@toolbox-sdk/server-*/bin/toolbox")
+        (binary,) = NODE_MODULES.glob("@toolbox-sdk/server-*/bin/toolbox")
         command = [str(binary), "--config", "toolbox.yaml", "--enable-api", "--disable-version-check"]
         return self._peer("toolbox", command, {"SHOP_PORT": str(self.postgres.port)}, "ready to serve", 1)
+
+    def _restate(self) -> Contender:
+        if _interfaces_up() != ["lo"]:
+            raise SystemExit("Restate starts only where loopback is the whole network. Use bench/run.")
+        # Node looks for packages beside the script.
+        script = shutil.copy(PEERS / "restate_app.mjs", NODE_MODULES.parent)
+        # By default the SDK logs every invocation, which no other contender does.
+        env = {"NODE_ENV": "production", "RESTATE_LOGGING": "WARN"}
+        port = harness.free_port()
+        command = ["node", str(script), "--port", str(port)]
+        service = self._start("restate-service", command, env, lambda log: "ready to serve" in log)
+
+        (binary,) = NODE_MODULES.glob("@restatedev/restate-server-*/bin/restate-server")
+        command = [str(binary), "--production", "--config-file", "restate.toml"]
+        command += ["--base-dir", str(self.folder / "restate")]
+        # Its default ports are free, since the namespace is new.
+        ingress, admin = "http://127.0.0.1:8080", "http://127.0.0.1:9070"
+
+        def is_ready(_: str) -> bool:
+            if not (_answers(admin) and _answers(ingress)):
+                return False
+            deployment = {"uri": f"http://127.0.0.1:{port}"}
+            httpx.post(f"{admin}/deployments", json=deployment, timeout=60, trust_env=False)
+            try:
+                return RESTATE_WRITE.send(ingress, 1).is_success
+            except httpx.TimeoutException:
+                # Restate retries a failing handler without answering, so only the service's log says why.
+                log = (self.folder / "restate-service.log").read_text()
+                raise SystemExit(f"Restate did not answer. Its service logged:\n{log}") from None
+
+        server = self._start("restate", command, {"DO_NOT_TRACK": "1"}, is_ready)
+        return Contender(ingress, server, (service,))
 
     def _peer(
         self, name: str, command: list[str], env: dict[str, str], ready: str, workers: int
     ) -> Contender:
         """Waits until each worker has logged `ready`, so that connections are shared among them."""
-        port, log = harness.free_port(), self.folder / f"{name}.log"
+        port = harness.free_port()
+        url, command = f"http://127.0.0.1:{port}", [*command, "--port", str(port)]
+        pid = self._start(name, command, env, lambda log: log.count(ready) >= workers and _answers(url))
+        return Contender(url, pid)
+
+    def _start(
+        self, name: str, command: list[str], env: dict[str, str], is_ready: Callable[[str], bool]
+    ) -> int:
+        """Gives the pid once `is_ready`, which is shown the log so far."""
+        log = self.folder / f"{name}.log"
         with log.open("w") as output:
             process = subprocess.Popen(
-                [*command, "--port", str(port)],
+                command,
                 cwd=PEERS,
                 env=os.environ | env,
                 stdout=output,
@@ -140,12 +198,20 @@ class Field:
                 preexec_fn=os.setpgrp,
             )
         self._stack.callback(_end_group, process)
-        url, deadline = f"http://127.0.0.1:{port}", time.monotonic() + 120
-        while log.read_text().count(ready) < workers or not _answers(url):
+        self._peers[process.pid] = process
+        deadline = time.monotonic() + 120
+        while not is_ready(log.read_text()):
             if process.poll() is not None or time.monotonic() > deadline:
                 raise SystemExit(f"{name} did not start:\n{log.read_text()}")
             time.sleep(0.1)
-        return Contender(url, process.pid)
+        return process.pid
+
+
+def _interfaces_up() -> list[str]:
+    """Some kernels put tunnel devices, which are down, in every namespace."""
+    env = {"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin"}
+    links = subprocess.check_output(["ip", "-brief", "link", "show", "up"], env=env, text=True)
+    return [line.split()[0] for line in links.splitlines() if line.strip()]
 
 
 def _answers(url: str) -> bool:
@@ -157,6 +223,9 @@ def _answers(url: str) -> bool:
 
 
 def _end_group(process: subprocess.Popen[bytes]) -> None:
+    # Once it has been waited for, its pid may be another's.
+    if process.returncode == -signal.SIGKILL:
+        return
     with contextlib.suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()

@@ -101,8 +101,9 @@ def processes_under(root: int) -> dict[int, list[str]]:
     return {pid: stats[pid] for pid in family}
 
 
-def cpu_seconds(root: int) -> float:
-    ticks = sum(int(spent) for fields in processes_under(root).values() for spent in fields[11:15])
+def cpu_seconds(*roots: int) -> float:
+    stats = [fields for root in roots for fields in processes_under(root).values()]
+    ticks = sum(int(spent) for fields in stats for spent in fields[11:15])
     return ticks / os.sysconf("SC_CLK_TCK")
 
 
@@ -118,9 +119,9 @@ class Memory:
         return f"{self.rss:.0f} MB RSS, {self.pss:.0f} MB PSS, {self.processes} processes"
 
 
-def memory(root: int) -> Memory:
+def memory(*roots: int) -> Memory:
     rollups = []
-    for pid in processes_under(root):
+    for pid in (pid for root in roots for pid in processes_under(root)):
         with contextlib.suppress(OSError):
             rollups.append(Path(f"/proc/{pid}/smaps_rollup").read_text())
 

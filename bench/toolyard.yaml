@@ -28,4 +28,4 @@ tools:
   lookup:
     description: Look up an item.
     params: {id: integer}
-    sql: {source: shop, query: "select id, name from items where id = :id"}
+    sql: {source: shop, query: "select id, name, category, price from items where id = :id"}

@@ -3,7 +3,7 @@
 import json
 import uuid
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import httpx
@@ -17,7 +17,7 @@ MCP_REVISION = "2026-07-28"
 
 @dataclass(frozen=True)
 class Workload:
-    """`@KEY@` and `@ID@` are filled in for each request: see load.lua."""
+    """`@KEY@`, `@THREAD@` and `@ID@` are filled in for each request: see load.lua."""
 
     path: str
     body: str
@@ -38,7 +38,7 @@ class Workload:
         unique = uuid.uuid4().hex
 
         def fill(text: str) -> str:
-            return text.replace("@KEY@", str(key)).replace("@ID@", unique)
+            return text.replace("@KEY@", str(key)).replace("@THREAD@", str(key)).replace("@ID@", unique)
 
         headers = {name: fill(value) for name, value in self.all_headers.items()}
         address, body = url + fill(self.path), fill(self.body)
@@ -83,11 +83,14 @@ def naps(count: int, ms: int, **options: Any) -> Workload:
     return batch("/v1/execute", [("nap", {"ms": ms}, "Rested.")] * count, **options)
 
 
-def lookup(path: str, result: str) -> Workload:
+def lookup(path: str, body: str, rows_in: Callable[[Any], str]) -> Workload:
     def is_right(answer: Any, key: int) -> bool:
-        return bool(json.loads(answer[result]) == [{"id": key, "name": f"item-{key}"}])
+        (row,) = json.loads(rows_in(answer))
+        wanted = {"id": key, "name": f"item-{key}", "category": f"category-{key % 100}", "price": f"{key}.99"}
+        # One server gives a `numeric` as text, and the other as a number.
+        return bool(row | {"price": str(row["price"])} == wanted)
 
-    return Workload(path, '{"id": @KEY@}', "item-", is_right, keys=ITEMS)
+    return Workload(path, body, "item-", is_right, keys=ITEMS)
 
 
 def numbered_tools(count: int) -> Workload:
@@ -132,14 +135,20 @@ _MCP_CALL = {"name": "add", "arguments": {"a": 2, "b": 40}, "_meta": _META}
 
 SCRIPTS = batch("/v1/execute", _ADDS)
 DURABLE = batch("/v1/threads/t@KEY@/execute", [*_ADDS[:3], _COUNT], keys=THREADS)
+NEW_THREADS = replace(DURABLE, path="/v1/threads/n@THREAD@/execute")
 WRITE = batch(
     "/v1/threads/w@KEY@/execute",
     [*_ADDS[:2], _WRITE, _COUNT],
     keys=THREADS,
     headers={"Idempotency-Key": "@ID@"},
 )
-SQL = lookup("/v1/tools/lookup", "content")
-TOOLBOX_SQL = lookup("/api/tool/lookup/invoke", "result")
+RESTATE_WRITE = replace(WRITE, path="/threads/w@KEY@/execute")
+SQL = lookup(
+    "/v1/execute",
+    '{"tool_calls": [{"id": "c0", "name": "lookup", "args": {"id": @KEY@}}]}',
+    lambda answer: answer["messages"][0]["content"],
+)
+TOOLBOX_SQL = lookup("/api/tool/lookup/invoke", '{"id": @KEY@}', lambda answer: answer["result"])
 MCP = Workload(
     "/mcp",
     json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": _MCP_CALL}),

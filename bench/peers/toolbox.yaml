@@ -14,4 +14,4 @@ source: shop
 description: Look up an item.
 parameters:
   - {name: id, type: integer, description: The item's number.}
-statement: select id, name from items where id = $1
+statement: select id, name, category, price from items where id = $1
