@@ -98,7 +98,10 @@ def test_the_last_decision_finishes_the_batch_and_the_first_on_a_call_stands(ser
     assert [entry["tool_call_id"] for entry in partly["pending"]] == [second["id"]]
     answer = body(decide(server, batch, decision(first), decision(second)))
     assert codes(answer) == ["rejected", None]
-    assert body(decide(server, batch, decision(first), decision(second, "reject"))) == answer
+    assert [late["tool_call_id"] for late in answer.pop("ignored")] == [first["id"]]
+    again = body(decide(server, batch, decision(first), decision(second, "reject")))
+    assert [late["decision"]["type"] for late in again.pop("ignored")] == ["reject", "approve"]
+    assert again == answer
     assert bank.received("refund") == [{"amount": 2}]
 
 

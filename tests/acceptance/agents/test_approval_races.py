@@ -17,6 +17,8 @@ def test_of_decisions_that_race_on_two_replicas_one_wins_and_everyone_is_told_so
             edits = [decision(refund, "edit", args={"amount": amount}) for amount in range(6)]
             answers = list(map(body, pool.map(decide, replicas * 3, [batch] * 6, edits)))
             [sent] = bank.received("refund")
+            told = [len(answer.pop("ignored", [])) for answer in answers]
+            assert told == [int(amount != sent["amount"]) for amount in range(6)]
             assert all(answer == answers[0] for answer in answers)
             assert answers[0]["calls"][1]["update"] == {"refunded": sent["amount"]}
             assert len(bank.received("note")) == 1

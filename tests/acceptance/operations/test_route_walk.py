@@ -11,7 +11,7 @@ from harness import call
 from harness.logins import KEY, query
 from harness.operations import Mock, bearer, refusal
 
-SCOPES = ("execute", "approve", "admin")
+SCOPES = ("execute", "approve", "admin", "metrics")
 # It is in everything that the owner has, so it must be in no answer to anybody else.
 MARK = "owners-own"
 
@@ -83,8 +83,16 @@ RULES = {
     "POST /v1/connections": Rule("execute", 200, {"json": LOGIN}, other_user=403),
     "POST /v1/connections/confirm": Rule("execute", 404, other_user=403),
     "DELETE /v1/connections/{source}/{user}": Rule("execute", 404, other_user=403),
-    "GET /metrics": Rule("admin", 200),
+    "GET /v1/calls": Rule("execute approve", 200),
+    "GET /v1/calls/stats": Rule(
+        "execute approve", 200, {"params": {"since": "2020-01-01", "until": "2999-01-01"}}
+    ),
+    "DELETE /v1/users/{user}": Rule("admin", 204, {"params": {"namespace": MARK}}),
+    "GET /v1/once": Rule("admin", 200),
+    "DELETE /v1/once/{id}": Rule("admin", 404),
+    "GET /metrics": Rule("admin metrics", 200),
 }
+OF_ALL_TENANTS = {"GET /metrics"}
 # A tenant's own tools are for all of its users.
 SHARED_BY_USERS = {"POST /v1/tool-search", "GET /v1/tools", "GET /v1/tools/{name}", "POST /v1/tools/{name}"}
 
@@ -124,6 +132,7 @@ class World:
         confirmation = {"code": self.consent(), "user": "ann"}
         server.http.post("/v1/connections/confirm", json=confirmation, headers=self.ann).raise_for_status()
         self.confirmation = confirmation | {"code": self.consent()}
+        self.once_key = server.http.get("/v1/once", headers=self.tenant).json()["keys"][0]["id"]
 
     def consent(self):
         """The code that confirms a login of Ann's."""
@@ -145,11 +154,16 @@ class World:
             ("/v1/tools/own", {"json": {"description": MARK, "content": MARK}}),
         ]:
             http.put(path, headers=owner, **request).raise_for_status()
+        # The statistics and the `once` keys show only a tool's name.
+        once = {"description": "Once.", "once": {"key": "k"}, "effect": "write", "content": "ok"}
+        http.put(f"/v1/tools/{MARK}", headers=owner, json=once).raise_for_status()
+        self.server.execute(call(MARK), headers=owner)
         return self.server.post_calls(call("gated", note=MARK), headers=owner).json()["id"]
 
     def send(self, operation, caller, owner="tenant"):
         method, template = operation.split()
         own_id = self.batch[owner] if template.startswith("/v1/batches") else "t"
+        own_id = self.once_key if template.startswith("/v1/once") else own_id
         source = "linked" if template.startswith("/v1/connections") else "work"
         path = template.format(id=own_id, name="own", source=source, path="file", user="ann")
         request = dict(RULES[operation].request or {})
@@ -192,7 +206,7 @@ def test_no_route_lets_in_a_caller_with_no_credential_scope_or_ownership(world, 
         for owner, stranger, status in strangers:
             response = world.send(operation, stranger, owner)
             assert response.status_code == status, (operation, owner, response.text)
-            assert MARK not in response.text, (operation, owner)
+            assert MARK not in response.text or operation in OF_ALL_TENANTS, (operation, owner)
 
     assert world.belongings() == before
     for operation in OPEN_TO_ALL:
@@ -201,7 +215,7 @@ def test_no_route_lets_in_a_caller_with_no_credential_scope_or_ownership(world, 
 
 def test_the_same_requests_succeed_for_the_owner_with_one_right_scope(world):
     """Otherwise the walk's 404s could come from a mistake in its requests."""
-    # Deletions go last, and a file before its thread.
+    # Deletions go last, a file before its thread, and a connection before its user.
     for operation in sorted(RULES, key=lambda op: (op.startswith("DELETE"), -len(op))):
         for scope in RULES[operation].scopes.split():
             own_key = {"Idempotency-Key": operation}
