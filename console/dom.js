@@ -1,5 +1,7 @@
 // The pieces that every view is made of. Text only ever enters the page as text nodes.
 
+import { amendAddress } from "./api.js";
+
 /** @typedef {Node | string | number | false | null | undefined} Child */
 
 /**
@@ -19,10 +21,58 @@ export function h(tag, attributes = {}, ...children) {
   return element;
 }
 
+/** An element of index.html. @param {string} id */
+export function byId(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id));
+}
+
 /** @param {Element} element @param {(Child | Child[])[]} children */
 export function fill(element, ...children) {
   const present = children.flat().filter((child) => child || child === 0);
   element.replaceChildren(...present.map((child) => (child instanceof Node ? child : String(child))));
+}
+
+/**
+ * Like `fill`, but the children that stay are not taken out and put back, which would cost them the focus.
+ * @param {Element} element @param {Element[]} children In the order that they had.
+ */
+export function refill(element, children) {
+  for (const child of [...element.children]) if (!children.includes(child)) child.remove();
+  children.forEach(
+    (child, at) => element.children[at] === child || element.insertBefore(child, element.children[at] ?? null),
+  );
+}
+
+/** Makes one element of its list the marked one, and brings it into view. @param {HTMLElement} element */
+export function mark(element) {
+  for (const other of (element.closest("section") ?? document).querySelectorAll(".marked")) {
+    other.classList.remove("marked");
+    other.ariaCurrent = null;
+  }
+  element.classList.add("marked");
+  element.ariaCurrent = "true";
+  if (element instanceof HTMLDetailsElement) element.open = true;
+  element.scrollIntoView({ block: "nearest" });
+}
+
+/** @param {string} text @param {() => unknown} onclick @param {string} [className] */
+export function button(text, onclick, className) {
+  return h("button", { type: "button", class: className, onclick }, text);
+}
+
+/** A screen without a list beside it. @param {string} className @param {(Child | Child[])[]} children */
+export function screen(className, ...children) {
+  return h("div", { class: "detail", id: "content", tabindex: -1 }, h("div", `page ${className}`, ...children));
+}
+
+/** A named part of a screen. @param {string} title @param {Child | Child[]} content @param {Child} [aside] */
+export function region(title, content, aside) {
+  return h("section", { class: "stack", "aria-label": title }, h("div", "row", h("h2", {}, title), aside), content);
+}
+
+/** @param {string | undefined} user */
+export function forUser(user) {
+  return user ? h("span", "badge plain", `for ${visible(user)}`) : undefined;
 }
 
 /** @type {Record<string, string>} */
@@ -81,14 +131,40 @@ export function visible(text) {
   return text.replace(/[\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]/g, spell);
 }
 
-/** Puts a space after the commas and colons of JSON, so that it wraps well. Other text is left alone. @param {string} text */
-export function spaced(text) {
+const JSON_MARKS = /("[^"\\]*(?:\\.[^"\\]*)*")|\[\s*\]|\{\s*\}|[[\]{},:]|\s+/g;
+const DEEPEST_INDENT = 20;
+
+/** Puts one space after the commas and colons of JSON. @param {string} text */
+function spaced(text) {
+  return text.replace(
+    JSON_MARKS,
+    (mark, string) => string ?? (mark === "," || mark === ":" ? `${mark} ` : mark.replace(/\s/g, "")),
+  );
+}
+
+/**
+ * Indents JSON that is too long for a line. It works on the text, since parsing would reorder keys and respell numbers.
+ * Other text is left alone.
+ * @param {string} text @returns {string}
+ */
+export function laidOut(text) {
   try {
     JSON.parse(text);
   } catch {
-    return text;
+    // The server may put a note in brackets on a line after a result.
+    const note = text.lastIndexOf("\n[A person");
+    return note > 0 && !text.slice(0, note).includes("\n") ? laidOut(text.slice(0, note)) + text.slice(note) : text;
   }
-  return text.replace(/("[^"\\]*(?:\\.[^"\\]*)*")|[,:](?!\s)/g, (mark, string) => string ?? `${mark} `);
+  const line = spaced(text);
+  if (line.length <= 60) return line;
+  let depth = 0;
+  const newLine = (/** @type {number} */ step) => `\n${"  ".repeat(Math.min((depth += step), DEEPEST_INDENT))}`;
+  return line.replace(JSON_MARKS, (mark) => {
+    if (mark === "{" || mark === "[") return mark + newLine(1);
+    if (mark === "}" || mark === "]") return newLine(-1) + mark;
+    if (mark === ",") return mark + newLine(0);
+    return mark === ":" ? ": " : mark.trim();
+  });
 }
 
 /** JSON, on one line if it fits in `width`. @param {unknown} value */
@@ -149,42 +225,75 @@ export function later(load, className = "stack") {
 }
 
 /**
- * A list that grows a page at a time.
- * @param {(cursor?: string) => Promise<{items: Node[], next?: string}>} load
- * @param {{more: string, none: Node, upwards?: boolean}} options With `upwards`, later pages go on top.
+ * @typedef {(cursor?: string) => Promise<{items: Node[], next?: string}>} LoadPage
+ * @typedef {object} PageOptions
+ * @property {string} more
+ * @property {Node} none
+ * @property {boolean} [upwards] Later pages go on top.
+ * @property {() => void} [onPage]
  */
-export function paged(load, { more, none, upwards }) {
+
+/** A list that grows a page at a time, by its button or by `growUntil`. @param {LoadPage} load @param {PageOptions} options */
+export function pager(load, { more, none, upwards, onPage }) {
   /** @type {string | undefined} */
   let cursor;
+  /** @type {Promise<boolean> | undefined} */
+  let loading;
+  let pages = 0;
   const list = h("div", "stack");
   const status = h("div", {}, h("p", "loading", "Loading…"));
-  const button = h("button", { type: "button", hidden: true, onclick: grow }, more);
-  async function grow() {
-    if (button.ariaDisabled) return;
-    button.ariaDisabled = "true";
+  const moreButton = h("button", { type: "button", hidden: true, onclick: grow }, more);
+
+  /** Gives whether there is more to load. */
+  async function addPage() {
+    moreButton.ariaDisabled = "true";
     try {
       const { items, next } = await load(cursor);
       if (upwards) list.prepend(...items.reverse());
       else list.append(...items);
       cursor = next;
-      button.hidden = !next;
-      fill(status, !list.firstChild && none);
+      moreButton.hidden = !next;
+      moreButton.dataset.pages = String(++pages);
+      fill(status, !list.firstChild && !next && none);
+      onPage?.();
+      return Boolean(next);
     } catch (error) {
       fill(status, problem(error));
+      return false;
+    } finally {
+      moreButton.ariaDisabled = null;
     }
-    button.ariaDisabled = null;
   }
-  void grow();
-  return h("div", "stack", upwards ? [button, status, list] : [list, status, button]);
+  function grow() {
+    return (loading ??= addPage().finally(() => (loading = undefined)));
+  }
+  const isComplete = () => pages > 0 && !cursor;
+  const firstPage = grow();
+  return {
+    element: h("div", "stack", upwards ? [moreButton, status, list] : [list, status, moreButton]),
+    list,
+    firstPage,
+    isComplete,
+    /** @param {() => unknown} isEnough */
+    async growUntil(isEnough) {
+      await firstPage;
+      while (!isEnough() && !isComplete() && (await grow()));
+    },
+  };
+}
+
+/** @param {LoadPage} load @param {PageOptions} options */
+export function paged(load, options) {
+  return pager(load, options).element;
 }
 
 /**
- * A filtered list of links beside the thing that is chosen. Arrow keys move through it.
+ * A filtered list of links beside the thing that is chosen. Arrow keys move through it. The filter is `q` in the address.
  * @param {string} noun What is listed, in the plural.
  * @param {HTMLElement} list Holds the links, which may arrive later.
- * @param {(text: string) => string} [addressOf] Where Enter goes when nothing matches.
+ * @param {{addressOf?: (text: string) => string, controls?: Node}} options `addressOf` is where Enter goes when nothing matches.
  */
-export function browser(noun, list, addressOf) {
+export function browser(noun, list, { addressOf, controls } = {}) {
   const links = () => [...list.querySelectorAll("a")];
   const shown = () => links().filter((link) => !link.hidden);
   const filter = h("input", {
@@ -195,14 +304,14 @@ export function browser(noun, list, addressOf) {
   });
   const noMatch = h("p", { class: "hint", role: "status" });
   const detail = h("div", { class: "detail", id: "content", tabindex: -1 });
-  let chosen = "";
+  let chosen = { id: "", user: "" };
 
   function refresh() {
     const text = filter.value.trim().toLowerCase();
-    for (const link of links()) {
+    for (const link of element.querySelectorAll(/** @type {"a"} */ ("a[data-search]")))
       link.hidden = !link.dataset.search?.toLowerCase().includes(text);
-      link.ariaCurrent = link.dataset.id === chosen ? "page" : null;
-    }
+    for (const link of links())
+      link.ariaCurrent = link.dataset.id === chosen.id && (link.dataset.user ?? "") === chosen.user ? "page" : null;
     fill(noMatch, text && !shown().length && `None match.${addressOf ? " Press Enter to open this id." : ""}`);
   }
 
@@ -225,23 +334,35 @@ export function browser(noun, list, addressOf) {
     event.preventDefault();
   }
 
-  filter.addEventListener("input", refresh);
+  filter.addEventListener("input", () => {
+    amendAddress({ q: filter.value });
+    refresh();
+  });
   new MutationObserver(refresh).observe(list, { childList: true, subtree: true });
-  const side = h("nav", { class: "side", "aria-label": `All ${noun}`, onkeydown }, filter, noMatch, list);
+  const side = h("nav", { class: "side", "aria-label": `All ${noun}`, onkeydown }, filter, controls, noMatch, list);
+  const element = h("div", "browser", side, detail);
   return {
-    element: h("div", "browser", side, detail),
-    /** @param {string} id @param {Node} content */
-    choose(id, content) {
-      if (id !== chosen) detail.scrollTop = 0;
-      chosen = id;
-      refresh();
+    element,
+    filter,
+    refresh,
+    /** @param {string} id @param {Node} content @param {{q?: string, user?: string}} query */
+    choose(id, content, { q = filter.value, user = "" }) {
+      if (id !== chosen.id) detail.scrollTop = 0;
+      chosen = { id, user };
+      filter.value = q;
+      amendAddress({ q });
       fill(detail, content);
+      refresh();
     },
   };
 }
 
-/** One link in a `browser`. @param {string} href @param {string} id @param {string} about @param {string[]} tags */
-export function entry(href, id, about, tags = []) {
-  const attributes = { href, class: "entry", "data-id": id, "data-search": [id, about, ...tags].join(" ") };
-  return h("a", attributes, h("span", "name", id), h("span", "hint", about));
+/**
+ * One link in a `browser`.
+ * @param {string} href @param {string} id @param {string} about
+ * @param {{search: string, user?: string, flag?: Child}} more `search` is all the text that finds it.
+ */
+export function entry(href, id, about, { search, user, flag }) {
+  const attributes = { href, class: "entry", "data-id": id, "data-user": user, "data-search": search };
+  return h("a", attributes, h("span", "name", id), flag, h("span", "hint", about));
 }

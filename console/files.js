@@ -1,9 +1,12 @@
 // A thread's files. They are fetched with the key, so a plain link to one would not do.
 
-import { get, path, request } from "./api.js";
+import { get, path, request, threadUrl } from "./api.js";
 import { code, empty, fill, h, later, paged, problem } from "./dom.js";
 
-/** @typedef {import("./api.js").FileRef} FileRef */
+/**
+ * @typedef {import("./api.js").FileRef} FileRef
+ * @typedef {import("./api.js").ThreadRef} ThreadRef
+ */
 
 const IMAGE_TYPES = new Map([
   ["png", "image/png"],
@@ -16,12 +19,10 @@ const IMAGE_TYPES = new Map([
 const LARGEST_PREVIEW = 8 << 20;
 const TEXT_SHOWN = 64 << 10;
 
-/** @param {string} threadId @param {string} source @param {string} file */
-function address(threadId, source, file) {
-  return [
-    path`/v1/threads/${threadId}/files/${source}`,
-    ...file.split("/").filter(Boolean).map(encodeURIComponent),
-  ].join("/");
+/** @param {ThreadRef} thread @param {string} source @param {string} file */
+function address(thread, source, file) {
+  const steps = file.split("/").filter(Boolean).map(encodeURIComponent);
+  return threadUrl(thread.id, [path`/files/${source}`, ...steps].join("/"));
 }
 
 /** @param {number} bytes */
@@ -40,19 +41,19 @@ function dataUrl(blob) {
   });
 }
 
-/** @param {string} url @param {FileRef} file @param {string} [imageType] */
-async function preview(url, file, imageType) {
+/** @param {() => Promise<Blob>} read @param {FileRef} file @param {string} [imageType] */
+async function preview(read, file, imageType) {
   if (file.size > LARGEST_PREVIEW) return h("p", "hint", "This file is too large to show.");
-  const blob = await (await request(url)).blob();
+  const blob = await read();
   if (imageType) return h("img", { src: await dataUrl(new Blob([blob], { type: imageType })), alt: file.path });
   const text = await blob.slice(0, TEXT_SHOWN).text();
   if (text.includes("\0")) return h("p", "hint", "This file is neither text nor an image.");
   return [code(text), blob.size > TEXT_SHOWN && h("p", "hint", `These are the first ${size(TEXT_SHOWN)}.`)];
 }
 
-/** @param {string} url @param {string} name */
-async function download(url, name) {
-  const blob = new Blob([await (await request(url)).blob()], { type: "application/octet-stream" });
+/** @param {() => Promise<Blob>} read @param {string} name */
+async function download(read, name) {
+  const blob = new Blob([await read()], { type: "application/octet-stream" });
   const link = h("a", { href: URL.createObjectURL(blob), download: name });
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
@@ -67,17 +68,17 @@ function lazy(summary, make) {
 
 /**
  * A file's name, which opens to show it as it is now. Without a thread there is no route to it.
- * @param {string | undefined} threadId @param {FileRef} file @param {boolean} openImage
+ * @param {ThreadRef | undefined} thread @param {FileRef} file @param {boolean} openImage
  */
-export function fileView(threadId, file, openImage) {
+export function fileView(thread, file, openImage) {
   const heading = [h("span", "name", file.path.replace(/^\//, "")), h("span", "hint push", size(file.size))];
-  if (threadId === undefined) return h("div", "row", heading);
-  const url = address(threadId, file.source, file.path);
+  if (thread === undefined) return h("div", "row", heading);
+  const read = async () => (await request(address(thread, file.source, file.path), { user: thread.user })).blob();
   const name = file.path.slice(file.path.lastIndexOf("/") + 1);
   const imageType = IMAGE_TYPES.get(name.slice(name.lastIndexOf(".") + 1).toLowerCase());
   const status = h("div");
   const onclick = () =>
-    download(url, name).then(
+    download(read, name).then(
       () => fill(status),
       (error) => fill(status, problem(error)),
     );
@@ -85,7 +86,7 @@ export function fileView(threadId, file, openImage) {
     h(
       "div",
       "stack",
-      later(() => preview(url, file, imageType)),
+      later(() => preview(read, file, imageType)),
       h(
         "div",
         "row",
@@ -98,29 +99,29 @@ export function fileView(threadId, file, openImage) {
   return view;
 }
 
-/** @param {string} threadId @param {string} source @param {string} at @returns {HTMLElement} */
-function folder(threadId, source, at) {
+/** @param {ThreadRef} thread @param {string} source @param {string} at @returns {HTMLElement} */
+function folder(thread, source, at) {
   /** @param {import("./api.js").JsonObject} item */
   const row = (item) =>
     item.type === "folder"
       ? lazy(h("summary", {}, h("span", "name", `${item.path.replace(/^\//, "")}/`)), () =>
-          folder(threadId, source, item.path),
+          folder(thread, source, item.path),
         )
-      : fileView(threadId, { source, path: item.path, size: item.size }, false);
+      : fileView(thread, { source, path: item.path, size: item.size }, false);
   /** @param {string} [cursor] */
   async function load(cursor) {
-    const page = await get(address(threadId, source, at), { limit: 200, cursor });
+    const page = await get(address(thread, source, at), { limit: 200, cursor }, thread.user);
     return { items: page.entries.map(row), next: page.next_cursor };
   }
   return paged(load, { more: "More files", none: h("p", "hint", "This folder is empty.") });
 }
 
-/** The folders that a thread's tools work in. @param {string} threadId */
-export function files(threadId) {
+/** The folders that a thread's tools work in. @param {ThreadRef} thread */
+export function files(thread) {
   return later(async () => {
     /** @type {{sources: string[]}} */
-    const { sources } = await get(path`/v1/threads/${threadId}/files`);
+    const { sources } = await get(threadUrl(thread.id, "/files"), {}, thread.user);
     if (!sources.length) return empty("No files", "No files source in the config gives each thread a folder.");
-    return sources.map((source) => h("section", "card folder", h("h2", {}, source), folder(threadId, source, "")));
+    return sources.map((source) => h("section", "card folder", h("h2", {}, source), folder(thread, source, "")));
   });
 }

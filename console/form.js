@@ -208,7 +208,9 @@ export function actionForm(action, ...children) {
   function onkeydown(event) {
     if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
     event.preventDefault();
-    form.requestSubmit();
+    // On another button, such as Reject, the form's own action is the last thing that was meant.
+    if (event.target instanceof HTMLElement && event.target.matches("button[type=button]")) event.target.click();
+    else if (!event.repeat) form.requestSubmit();
   }
   return form;
 }

@@ -1,7 +1,7 @@
 // One thing that a batch waits for, and what a person can say to it.
 
-import { get, path } from "./api.js";
-import { badge, fill, h, json, labelled, pairs, time, visible } from "./dom.js";
+import { get, path, threadAddress } from "./api.js";
+import { badge, button, fill, h, json, labelled, pairs, time, visible } from "./dom.js";
 import { actionForm, argumentsForm, field, valueForm } from "./form.js";
 
 /**
@@ -10,7 +10,7 @@ import { actionForm, argumentsForm, field, valueForm } from "./form.js";
  * @typedef {(reply: JsonObject) => Promise<void>} Send
  */
 
-/** @type {Record<string, (pending: Pending, send: Send) => HTMLElement>} */
+/** @type {Record<string, (pending: Pending, send: Send, user?: string) => HTMLElement>} */
 const BODIES = {
   approval,
   input: (pending, send) => answer(pending, send, h("p", "said", visible(pending.message ?? "")), "Answer"),
@@ -18,11 +18,12 @@ const BODIES = {
     answer(pending, send, h("p", "hint", "The caller runs this tool. A result given here takes its place."), "Result"),
   callback: (pending) => note(pending, "Waits for an outside job to post to its callback."),
   timer: (pending) => note(pending, "Sleeps, and goes on by itself."),
-  subagent: (pending) =>
+  authorization: (pending, _send, user) => authorization(pending, user),
+  subagent: (pending, _send, user) =>
     note(
       pending,
       `Waits for the agent ${pending.agent}, on the thread `,
-      h("a", { href: path`#/threads/${pending.thread ?? ""}` }, pending.thread),
+      h("a", { href: threadAddress({ id: pending.thread ?? "", user }) }, pending.thread),
     ),
 };
 
@@ -31,10 +32,16 @@ export function needsAPerson({ kind }) {
   return kind === "approval" || kind === "input";
 }
 
-/** @param {Pending} pending @param {string} outer The name of the model's call. @param {Send} send */
-export function pendingEntry(pending, outer, send) {
+/** Whether a decision or an answer can end it. @param {Pending} pending */
+export function takesAReply(pending) {
+  return needsAPerson(pending) || pending.kind === "client";
+}
+
+/** @param {Pending} pending @param {import("./api.js").Batch} batch @param {Send} send */
+export function pendingEntry(pending, { calls, user }, send) {
+  const outer = calls[pending.index].name;
   const { kind, name, expires_at } = pending;
-  const body = Object.hasOwn(BODIES, kind) ? BODIES[kind](pending, send) : note(pending, "Waits.");
+  const body = Object.hasOwn(BODIES, kind) ? BODIES[kind](pending, send, user) : note(pending, "Waits.");
   return h(
     "div",
     { class: "stack", role: "group", "aria-label": name },
@@ -55,9 +62,31 @@ function shownArguments({ args }) {
   return Object.keys(args).length ? pairs(args) : h("p", "hint", "No arguments.");
 }
 
-/** @param {string} text @param {() => unknown} onclick */
-function button(text, onclick) {
-  return h("button", { type: "button", onclick }, text);
+/**
+ * The link is text to copy, and not one to follow: whoever consents gives their own account to the call's user.
+ * @param {Pending} pending @param {string} [user]
+ */
+function authorization(pending, user) {
+  const whom = user ? visible(user) : "the user whom this call is for";
+  const link = h("input", { readonly: true, value: pending.url });
+  const status = h("span", { class: "hint", role: "status" });
+  async function copy() {
+    link.select();
+    try {
+      await navigator.clipboard.writeText(link.value);
+      fill(status, "Copied.");
+    } catch {
+      fill(status, "The link is selected. Copy it with your keyboard.");
+    }
+  }
+  return h(
+    "div",
+    "stack",
+    h("p", "said", `Waits for ${whom} to log in to `, h("span", "name", pending.source), "."),
+    shownArguments(pending),
+    field("Login link", link, `Send it to ${whom}. It is theirs to open, and is good once.`),
+    h("div", "row", button("Copy link", copy), status),
+  );
 }
 
 /** @param {Pending} pending @param {(string | Node)[]} words */
@@ -107,6 +136,8 @@ function answer(pending, send, lead, label) {
 function approval(call, decide) {
   const { args } = call;
   const body = h("div");
+  /** @type {ReturnType<typeof argumentsForm> | undefined} Kept, so that Back loses no edit. */
+  let editor;
 
   function choices() {
     return actionForm(
@@ -138,8 +169,8 @@ function approval(call, decide) {
 
   async function edit() {
     // An approver's key may not be allowed to see the tool. Then the arguments are edited as JSON.
-    const tool = await get(path`/v1/tools/${call.name}`).catch(() => ({ input_schema: {} }));
-    const form = argumentsForm(tool.input_schema, args);
+    const readTool = () => get(path`/v1/tools/${call.name}`).catch(() => ({ input_schema: {} }));
+    const form = (editor ??= argumentsForm((await readTool()).input_schema, args));
     ask(h("button", "primary", "Approve as edited"), () => ({ type: "edit", args: form.read() }), form.element);
   }
 

@@ -1,14 +1,36 @@
 // What batches did: when each call ran, what it gave, and how the state changed.
 
-import { get, path } from "./api.js";
-import { badge, code, counted, duration, empty, h, json, labelled, paged, pairs, time, tone } from "./dom.js";
+import { get, threadAddress, threadUrl } from "./api.js";
+import { readMessage } from "./blocks.js";
+import {
+  badge,
+  button,
+  code,
+  counted,
+  duration,
+  empty,
+  folded,
+  h,
+  json,
+  labelled,
+  paged,
+  pager,
+  pairs,
+  time,
+  tone,
+  visible,
+} from "./dom.js";
 import { fileView } from "./files.js";
 import { result } from "./transcript.js";
 
 /**
  * @typedef {import("./api.js").Batch} Batch
  * @typedef {import("./api.js").Call} Call
+ * @typedef {import("./api.js").Decision} Decision
  * @typedef {import("./api.js").JsonObject} JsonObject
+ * @typedef {import("./api.js").RecordedCall} RecordedCall
+ * @typedef {import("./api.js").ThreadRef} ThreadRef
+ * @typedef {{batch: Batch, index: number, call: Call, element: HTMLDetailsElement}} Lane
  */
 
 const CAUSES = new Map([
@@ -19,27 +41,108 @@ const CAUSES = new Map([
   ["task", "Task"],
 ]);
 
-/** A thread's latest batches, oldest first like its transcript. @param {string} threadId */
-export function timeline(threadId) {
+const DECIDED = { approve: "Approved", edit: "Edited and approved", reject: "Rejected", respond: "Answered" };
+
+/** @param {Decision} decision */
+export function decidedBy({ type, by }) {
+  return `${DECIDED[type]} by ${visible(by)}`;
+}
+
+/** Whether a person's word took the place of running it. @param {Call} call */
+export function wasNotRun({ decision }) {
+  return decision?.type === "respond" || decision?.type === "reject";
+}
+
+/** @param {Call} call */
+export function callBadge(call) {
+  if (call.decision?.type === "respond") return badge("", "answered, not run");
+  return badge(call.status, call.error?.code);
+}
+
+/** A batch is `completed` even if its calls failed, which is not what a reader takes the word for. @param {Batch} batch */
+export function batchBadges({ status, calls }) {
+  const failures = calls.filter((call) => call.error).length;
+  if (!failures) return [badge(status)];
+  const failed = badge("error", `${failures} of ${calls.length} failed`);
+  return status === "completed" ? [failed] : [badge(status), failed];
+}
+
+/**
+ * A thread's latest batches, oldest first like its transcript.
+ * @param {ThreadRef} thread @param {{onPage?: () => void, onFind?: (lane: Lane) => void}} listeners
+ */
+export function timeline(thread, { onPage, onFind }) {
+  /** @type {Lane[]} Oldest first. */
+  const lanes = [];
+  const records = recordsOf(thread);
+
+  /** @param {Batch} batch */
+  async function card(batch) {
+    const recorded = await records(batch.id);
+    const span = Math.max(0, ...batch.calls.map((call) => (call.started_ms ?? 0) + (call.duration_ms ?? 0)));
+    const own = batch.calls.map((call, index) => {
+      const find = onFind && button("Show in transcript", () => onFind(own[index]), "small");
+      const element = lane({ ...call, ...recorded[index] }, span, hasFinished(batch) ? find : undefined);
+      element.id = `call-${batch.id}-${index}`;
+      return /** @type {Lane} */ ({ batch, index, call, element });
+    });
+    lanes.unshift(...own);
+    return batchCard({ ...batch, user: thread.user }, span, own);
+  }
+
   /** @param {string} [cursor] */
   async function load(cursor) {
-    const page = await get("/v1/batches", { thread: threadId, limit: 25, cursor });
-    return { items: page.batches.map(batchCard), next: page.next_cursor };
+    const page = await get("/v1/batches", { thread: thread.id, limit: 25, cursor }, thread.user);
+    const items = [];
+    for (const batch of page.batches) items.push(await card(batch));
+    return { items, next: page.next_cursor };
   }
   const none = empty("No batches", "No calls have run here, or their entries in the ledger have expired.");
-  return paged(load, { more: "Earlier batches", none, upwards: true });
+  const pages = pager(load, { more: "Earlier batches", none, upwards: true, onPage });
+
+  /** Loads as far back as a call. @param {string} batchId @param {number} index */
+  async function reach(batchId, index) {
+    // Ids sort by time.
+    await pages.growUntil(() => lanes[0]?.batch.id <= batchId);
+    const found = lanes.find((one) => one.batch.id === batchId && one.index === index);
+    return found ?? lanes.find((one) => one.call.job === batchId);
+  }
+  return { ...pages, lanes, reach };
 }
 
 /** @param {Batch} batch */
-function batchCard(batch) {
-  const span = Math.max(0, ...batch.calls.map((call) => (call.started_ms ?? 0) + (call.duration_ms ?? 0)));
+export function hasFinished({ status }) {
+  return status !== "waiting" && status !== "running";
+}
+
+/** Gives a batch's calls from the history, which alone has their arguments. Ask for the newest first. @param {ThreadRef} thread */
+function recordsOf(thread) {
+  /** @type {Map<string, RecordedCall[]>} */
+  const byBatch = new Map();
+  /** @type {{calls: RecordedCall[], next_cursor?: string} | undefined} */
+  let page;
+  return async (/** @type {string} */ batchId) => {
+    while (!page || (page.next_cursor && (page.calls.at(-1)?.batch_id ?? batchId) >= batchId)) {
+      page = await get("/v1/calls", { thread: thread.id, limit: 200, cursor: page?.next_cursor }, thread.user);
+      for (const call of page?.calls ?? []) {
+        const calls = byBatch.get(call.batch_id) ?? [];
+        calls[call.index] = call;
+        byBatch.set(call.batch_id, calls);
+      }
+    }
+    return byBatch.get(batchId) ?? [];
+  };
+}
+
+/** @param {Batch} batch @param {number} span @param {Lane[]} lanes */
+function batchCard(batch, span, lanes) {
   return h(
     "article",
-    "card batch",
+    `card batch${batch.calls.some((call) => call.error) ? " failed" : ""}`,
     h(
       "div",
       "row",
-      badge(batch.status),
+      batchBadges(batch),
       h(
         "span",
         { class: "hint", title: batch.id },
@@ -51,42 +154,87 @@ function batchCard(batch) {
     h(
       "div",
       {},
-      batch.calls.map((call) => lane(call, span)),
+      lanes.map(({ element }) => element),
     ),
     effects(batch),
   );
 }
 
-/** A call as a bar on its batch's time axis. @param {Call} call @param {number} span */
-function lane(call, span) {
-  const hasRun = call.status === "success" || call.status === "error";
+/**
+ * A call as a bar on its batch's time axis. One that failed or was decided is open.
+ * @param {Call & Partial<RecordedCall>} call @param {number} span @param {HTMLElement} [action]
+ */
+function lane(call, span, action) {
+  const hasRun = (call.status === "success" || call.status === "error") && !wasNotRun(call);
   const bar = h("span", `bar ${tone(call.status)}`);
   if (hasRun && span > 0) {
     bar.style.left = `min(${(100 * (call.started_ms ?? 0)) / span}%, 100% - 4px)`;
     bar.style.width = `${(100 * (call.duration_ms ?? 0)) / span}%`;
   }
+  const ending = hasRun
+    ? [call.error && "failed, ", duration(call.duration_ms ?? 0)]
+    : wasNotRun(call)
+      ? "not run"
+      : call.status;
   const summary = h(
     "summary",
     {},
     h("span", { class: "name", title: call.name }, call.name),
     h("span", "track", hasRun && bar),
-    h("span", "hint", hasRun ? [call.error && "failed, ", duration(call.duration_ms ?? 0)] : call.status),
+    h("span", "hint", ending),
   );
   const start = hasRun && `, started ${duration(call.started_ms ?? 0)} into the batch`;
   return h(
     "details",
-    "lane",
+    {
+      class: `lane${call.error ? " failed" : ""}`,
+      open: Boolean(call.error || call.decision || call.nested_decisions),
+    },
     summary,
     h(
       "div",
       "stack",
-      h("p", "hint", "Call ", call.tool_call_id || "with no id", start),
-      call.error && labelled(call.error.code, code(call.error.message)),
-      call.args && labelled("Arguments", json(call.args)),
-      call.update !== undefined && labelled("Update", json(call.update)),
-      extras(call),
+      callDetails(call),
+      h("div", "row", h("span", "hint", "Call ", call.tool_call_id || "with no id", start), action),
     ),
   );
+}
+
+/** All that is known of a call. @param {Call & Partial<RecordedCall>} call */
+export function callDetails(call) {
+  const { args, error, content, decision } = call;
+  const title = decision?.type === "edit" ? "The model’s arguments" : "Arguments";
+  return [
+    error && h("div", "labelled failure", h("h4", {}, error.code), code(error.message)),
+    args && labelled(call.args_cut ? `${title} (only their start was kept)` : title, json(args)),
+    ...decisions(call),
+    content &&
+      !error &&
+      !wasNotRun(call) &&
+      labelled(content.length < 500 ? "Result" : "Start of the result", result(content)),
+    call.update !== undefined && labelled("Update", json(call.update)),
+    ...extras(call),
+  ];
+}
+
+/** Who decided a call, or the calls that it made. @param {Call} call */
+export function decisions({ decision, nested_decisions: nested = [] }) {
+  /** @param {Decision & {name?: string}} made */
+  const shown = (made) =>
+    h(
+      "div",
+      "labelled decision",
+      h(
+        "div",
+        "row",
+        made.name && h("span", "name", made.name),
+        h("strong", {}, decidedBy(made)),
+        h("span", "hint", time(made.at)),
+      ),
+      made.args && (made.type === "edit" || made.name) && labelled("Arguments that ran", json(made.args)),
+      made.type === "respond" && labelled("The tool did not run. The model read", code(made.message ?? "")),
+    );
+  return [...(decision ? [decision] : []), ...nested].map(shown);
 }
 
 /** @param {Call} call */
@@ -107,7 +255,7 @@ function nestedCall({ name, status, duration_ms }) {
 }
 
 /** What a batch left behind. @param {Batch} batch */
-function effects({ changed = {}, goto = [], calls, thread }) {
+function effects({ changed = {}, goto = [], calls, thread, user }) {
   const files = new Map(calls.flatMap((call) => call.files ?? []).map((file) => [`${file.source}/${file.path}`, file]));
   return [
     Object.keys(changed).length > 0 && labelled("State changed", pairs(changed)),
@@ -115,47 +263,47 @@ function effects({ changed = {}, goto = [], calls, thread }) {
     files.size > 0 &&
       labelled(
         "Files",
-        [...files.values()].map((file, index) => fileView(thread?.id, file, index < 10)),
+        [...files.values()].map((file, index) => fileView(thread && { id: thread.id, user }, file, index < 10)),
       ),
   ];
 }
 
 /** A batch's results, for someone who has just run or decided it. @param {Batch} batch */
 export function outcome(batch) {
-  const results = batch.calls.map((call, index) => {
-    const reply = batch.messages?.[index];
-    // Formats other than LangChain's and OpenAI's gather or wrap their results, and are shown whole below.
-    const isPlain = reply?.tool_call_id !== undefined;
-    return h(
+  const parts = (batch.messages ?? []).flatMap((message) => readMessage(message).parts);
+  const replies = parts.filter((part) => part.kind === "result");
+  const results = batch.calls.map((call, index) =>
+    h(
       "div",
       "stack",
       h(
         "div",
         "row",
         h("span", "name", call.name),
-        badge(call.status, call.error?.code),
-        call.duration_ms !== undefined && h("span", "hint push", duration(call.duration_ms)),
+        callBadge(call),
+        call.duration_ms !== undefined && !wasNotRun(call) && h("span", "hint push", duration(call.duration_ms)),
       ),
-      isPlain && result(reply.content),
+      decisions(call),
+      replies.length === batch.calls.length && call.decision?.type !== "respond" && result(replies[index].content),
       extras(call),
-    );
-  });
-  const wrapped = batch.messages?.filter((reply) => reply.tool_call_id === undefined) ?? [];
+    ),
+  );
+  const { thread, user, messages = [] } = batch;
   return h(
     "div",
     "stack",
     results,
-    wrapped.length > 0 && labelled("Results", json(wrapped)),
+    replies.length !== batch.calls.length && messages.length > 0 && folded("Results", json(messages)),
     effects(batch),
-    batch.thread && h("a", { href: path`#/threads/${batch.thread.id}` }, `Open thread ${batch.thread.id}`),
+    thread && h("a", { href: threadAddress({ id: thread.id, user }) }, `Open thread ${thread.id}`),
   );
 }
 
-/** Who changed what at each version. @param {string} threadId */
-export function history(threadId) {
+/** Who changed what at each version. @param {ThreadRef} thread */
+export function history(thread) {
   /** @param {string} [cursor] */
   async function load(cursor) {
-    const page = await get(path`/v1/threads/${threadId}/history`, { limit: 100, cursor });
+    const page = await get(threadUrl(thread.id, "/history"), { limit: 100, cursor }, thread.user);
     return { items: page.history.map(version), next: page.next_cursor };
   }
   return paged(load, {

@@ -1,7 +1,7 @@
 // Browsing tools, and trying one.
 
-import { credentials, getAll, path, postBatch } from "./api.js";
-import { approvalCard } from "./approvals.js";
+import { credentials, events, getAll, path, postBatch, threadUrl, withQuery } from "./api.js";
+import { approvalCard } from "./cards.js";
 import { badge, browser, code, empty, entry, fill, folded, h, json, labelled, later } from "./dom.js";
 import { actionForm, argumentsForm, field, readObject } from "./form.js";
 import { outcome } from "./timeline.js";
@@ -10,14 +10,15 @@ import { outcome } from "./timeline.js";
 
 /** Kept from tool to tool, since one user's calls usually share them. */
 const lastUsed = { context: "", state: "", thread: "" };
+events.addEventListener("credentials", () => Object.assign(lastUsed, { context: "", state: "", thread: "" }));
 
 /** @returns {import("./main.js").Section} */
 export function toolsSection() {
   /** @type {Promise<Tool[]>} */
   const tools = getAll("/v1/tools", "tools");
   const link = (/** @type {Tool} */ tool) =>
-    entry(path`#/tools/${tool.name}`, tool.name, tool.description.split("\n")[0], tool.tags);
-  const { element, choose } = browser(
+    entry(path`#/tools/${tool.name}`, tool.name, tool.description.split("\n")[0], { search: searchText(tool) });
+  const { element, choose, refresh } = browser(
     "tools",
     later(() =>
       tools.then(
@@ -34,6 +35,8 @@ export function toolsSection() {
     if (tool) return toolPage(tool);
     if (name) return empty("No such tool", `There is no tool called ${name} for this key.`);
     if (!all.length) return empty("No tools", "Declare one under tools in toolyard.yaml.");
+    // The tiles follow the filter too, once they are on the page.
+    requestAnimationFrame(refresh);
     return [
       h("h1", {}, "Tools"),
       h("p", "lead", "Choose one to see what a model is told of it, and to try it."),
@@ -42,10 +45,11 @@ export function toolsSection() {
   }
   return {
     element,
-    show: ([name]) =>
+    show: ([name], { q }) =>
       choose(
         name,
         later(() => page(name), "page"),
+        { q },
       ),
   };
 }
@@ -55,11 +59,17 @@ function traits(tool) {
   return [badge(tool.effect), tool.approval && badge("approval"), ...tool.tags.map((tag) => badge("", `#${tag}`))];
 }
 
+/** All that the filter looks through, with tags as they are shown. @param {Tool} tool */
+function searchText(tool) {
+  const shownTraits = traits(tool).map((trait) => (trait ? trait.textContent : ""));
+  return [tool.name, tool.description.split("\n")[0], ...shownTraits].join(" ");
+}
+
 /** @param {Tool} tool */
 function tile(tool) {
   return h(
     "a",
-    { class: "card tile", href: path`#/tools/${tool.name}` },
+    { class: "card tile", href: path`#/tools/${tool.name}`, "data-search": searchText(tool) },
     h("span", "name", tool.name),
     h("p", "hint", tool.description.split("\n")[0]),
     h("div", "row", traits(tool)),
@@ -91,6 +101,7 @@ function toolPage(tool) {
           labelled("Input", json(tool.input_schema)),
           tool.output_schema && labelled("Output", json(tool.output_schema)),
         ),
+        h("p", {}, h("a", { href: withQuery("#/calls", { tool: tool.name }) }, "Recent calls to this tool")),
       ),
       result,
     ),
@@ -114,7 +125,7 @@ function tryForm(tool, result) {
   async function run() {
     const call = { id: `console_${Date.now().toString(36)}`, name: tool.name, args: args.read() };
     const body = { tool_calls: [call], context: readObject(context, "Context"), state: readObject(state, "State") };
-    const url = thread.value ? path`/v1/threads/${thread.value}/execute` : "/v1/execute";
+    const url = thread.value ? threadUrl(thread.value, "/execute") : "/v1/execute";
     Object.assign(lastUsed, { context: context.value, state: state.value, thread: thread.value });
     fill(result, h("p", "loading", "Running…"));
     try {

@@ -8,13 +8,13 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use crate::access::Access;
-use crate::capacity;
 use crate::config::{Config, Options};
-use crate::config_text::{Period, Place, Problems};
+use crate::config_text::{Place, Problems};
 use crate::engine::Engine;
 use crate::http::Service;
 use crate::registry::Registry;
 use crate::storage::{Storage, StorageSettings};
+use crate::units::Period;
 
 pub type Error = Box<dyn std::error::Error + Send + Sync>;
 
@@ -152,7 +152,7 @@ pub async fn tend_forever(service: Arc<Service>) {
             service.metrics.run_upkeep();
             service.access.load().sweep();
             engine.registry().resources.workers.retire_idle();
-            capacity::helper::retire_idle();
+            crate::helper::retire_idle();
             Ok(())
         }),
         repeat(every(settings.lease.0 / 3), || engine.sweep()),

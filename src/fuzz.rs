@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use serde_json::{Value, json};
 
-use crate::config_text::{Document, Period, Size};
+use crate::config_text::Document;
 use crate::format::{self, Entry, Format};
 use crate::json::{self, Object};
 use crate::model::{Effect, State, ToolSpec};
@@ -21,6 +21,7 @@ use crate::state::{Delta, Reducer};
 use crate::template::{self, Author, Expression, Template, Text};
 use crate::text::Charset;
 use crate::thread::{self, Purpose, Stored};
+use crate::units::{Period, Size};
 use crate::{config, item_store, sandbox, source, tool, urls};
 
 type Target = fn(&[u8]);

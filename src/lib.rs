@@ -14,6 +14,7 @@ mod engine;
 mod format;
 #[cfg(any(test, feature = "fuzz"))]
 mod fuzz;
+mod helper;
 mod http;
 mod item_store;
 mod json;
@@ -37,6 +38,7 @@ mod template;
 mod text;
 mod thread;
 mod tool;
+mod units;
 mod urls;
 mod webhook;
 

@@ -14,10 +14,11 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use self::tokens::{JwtSettings, Tokens};
-use crate::config_text::{Period, Place, Placed, Problem};
+use crate::config_text::{Place, Placed, Problem};
 use crate::json::Object;
 use crate::model::{Credential, Key, Limits, Principal, Refusal, RefusalCode, Scope, Space, check_id};
 use crate::policy::Throttle;
+use crate::units::Period;
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{share, task};
-use crate::config_text::Size;
+use crate::units::Size;
 
 /// Less than this is not worth a lock. `limits.batches_in_flight` bounds how much of it there can be.
 const UNCOUNTED: usize = 32 << 10;

@@ -3,7 +3,6 @@
 //! Code deep in a request finds out whom it works for from its task, so a limit is one line where the work is done.
 
 pub mod descriptors;
-pub mod helper;
 pub mod long_work;
 pub mod memory;
 mod places;

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use tokio::runtime::{Handle, RuntimeFlavor};
 
-use crate::config_text::Size;
+use crate::units::Size;
 
 /// Whom work is counted against.
 #[derive(Clone)]

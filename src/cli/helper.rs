@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::capacity::helper;
+use crate::helper;
 use crate::source::sql::IsolatedQuery;
 use crate::template::IsolatedTemplate;
 use crate::{json, tool};

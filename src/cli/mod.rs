@@ -16,7 +16,7 @@ use clap::{Parser, Subcommand};
 use crate::app::Error;
 use crate::config::{Config, Options};
 use crate::format::Format;
-use crate::{capacity, sandbox, script, telemetry};
+use crate::{sandbox, script, telemetry};
 
 #[derive(Parser)]
 #[command(name = "toolyard", version, about)]
@@ -75,7 +75,7 @@ enum Command {
     Local,
     #[command(name = script::WORKER_COMMAND, hide = true)]
     ScriptWorker { memory: usize },
-    #[command(name = capacity::helper::COMMAND, hide = true)]
+    #[command(name = crate::helper::COMMAND, hide = true)]
     Helper,
     #[command(name = sandbox::SUPERVISOR_COMMAND, hide = true)]
     Supervise {

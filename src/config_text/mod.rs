@@ -1,17 +1,15 @@
-//! The text of a config: its YAML, its durations and sizes, and the places in it that errors point at.
+//! The text of a config: its YAML, and the places in it that errors point at.
 
 mod as_json;
 mod document;
 mod place;
 mod slips;
 mod stamp;
-mod units;
 
 pub use as_json::as_json;
 pub use document::Document;
 pub use place::{Place, Placed, Problem, Problems};
 pub use stamp::Stamp;
-pub use units::{Period, Size};
 
 /// A name, or a list of them.
 #[derive(Clone, PartialEq, serde::Deserialize, schemars::JsonSchema)]

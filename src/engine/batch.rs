@@ -1,5 +1,7 @@
 //! A batch in this replica's hands, as it passes from step to step.
 
+use std::sync::atomic::AtomicBool;
+
 use tokio::sync::oneshot;
 
 use super::admission::Reservation;
@@ -20,12 +22,14 @@ pub struct Batch {
     pub progress: Vec<Progress>,
     /// Held once the batch is in the ledger.
     pub lease: Option<Lease>,
+    /// Storage may have rows of its progress, which its end must erase.
+    pub has_steps: AtomicBool,
 }
 
 impl Batch {
     pub fn new(plan: Plan, catalog: Catalog, thread: Option<Thread>) -> Box<Self> {
         let progress = vec![Progress::default(); plan.calls.len()];
-        Box::new(Self { plan, catalog, thread, progress, lease: None })
+        Box::new(Self { plan, catalog, thread, progress, lease: None, has_steps: false.into() })
     }
 
     /// Notes that the batch has entered the ledger, in a write that also gave its thread the lease's fence.

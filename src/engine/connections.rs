@@ -8,6 +8,7 @@ use serde_json::Value;
 use url::Url;
 use utoipa::ToSchema;
 
+use super::errand::Errand;
 use super::service::Engine;
 use super::{errand, recovery};
 use crate::model::{CallError, ErrorCode, Principal, Refusal, RefusalCode, check_id};
@@ -119,6 +120,11 @@ impl Engine {
             url.query_pairs_mut().append_pair(name, value).append_pair("source", &holder.source);
             Some(Landing::Application(url))
         };
+        if matches!(error.as_deref(), Some("server_error" | "temporarily_unavailable")) {
+            self.end_waits(Vec::from_iter(waiter), Ok(Value::Null)).await?;
+            return back_with("error", "login_failed")
+                .ok_or_else(|| RefusalCode::Overloaded.because("The issuer could not log you in just now."));
+        }
         if let Some(error) = error
             .as_deref()
             .map(|error| text::excerpt(error, 40).replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
@@ -138,14 +144,17 @@ impl Engine {
             }
         };
         let code = oauth::random_token();
-        match back_with("code", &code) {
-            Some(landing) => Ok(self
+        let Some(landing) = back_with("code", &code) else {
+            return self.connect(granted).await.map(|row| Landing::Connected { source: row.source });
+        };
+        self.storage.grant_link(&key, &oauth::code_key(&code), &granted).await?;
+        if let Some(Waiter { batch, signal }) = waiter {
+            let _: Fenced = self
                 .storage
-                .grant_link(&key, &oauth::code_key(&code), &granted, CODE_LIFETIME)
-                .await
-                .map(|()| landing)?),
-            None => self.connect(granted).await.map(|row| Landing::Connected { source: row.source }),
+                .write(Write::new().and([Errand::Relink { batch, signal }.after(CODE_LIFETIME)]))
+                .await?;
         }
+        Ok(landing)
     }
 
     /// `user` is whoever the application knows the browser that brought the code to be.
@@ -160,8 +169,12 @@ impl Engine {
             || RefusalCode::NotFound.because("This `code` is not known, has expired, or has been used.");
         let link = self.storage.link::<Granted>(LinkStage::Granted, &oauth::code_key(code)).await?;
         let LinkRow { key, waiter, content } = link.ok_or_else(unknown)?;
-        let granted =
-            content.filter(|granted| granted.holder.tenant == confirmer.tenant).ok_or_else(unknown)?;
+        let granted = content
+            .filter(|granted| {
+                granted.holder.tenant == confirmer.tenant
+                    && clock::now() - granted.at < CODE_LIFETIME.as_millis() as i64
+            })
+            .ok_or_else(unknown)?;
         self.to_completion(async move {
             if engine.storage.use_link(&key, LinkStage::Granted).await?.is_stale() {
                 return Err(unknown());
@@ -177,7 +190,7 @@ impl Engine {
         .await
     }
 
-    async fn connect(&self, Granted { holder, grant }: Granted) -> Result<ConnectionRow, Refusal> {
+    async fn connect(&self, Granted { holder, grant, .. }: Granted) -> Result<ConnectionRow, Refusal> {
         let row = self.storage.connect(&holder, grant.scopes(), &grant).await?;
         // Whoever held another of these links could otherwise put their own account in this one's place.
         self.storage.close_links(&holder.key(), None).await?;
@@ -216,6 +229,8 @@ impl Engine {
         if let Ok(login) = self.login(source) {
             login.revoke(&holder).await?;
         }
+        self.storage.close_links(&holder.key(), None).await?;
+        self.end_waits(self.storage.waiters(&holder.key()).await?, Ok(Value::Null)).await?;
         match self.storage.disconnect(&holder.key(), None).await? {
             true => Ok(()),
             false => Err(Refusal::not_found("connection of this user to", source)),

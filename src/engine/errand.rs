@@ -32,6 +32,11 @@ pub enum Errand {
         thread: String,
     },
     Update(JobUpdate),
+    /// Gives a call a new link, if the consent that its last one got has not been confirmed.
+    Relink {
+        batch: String,
+        signal: Key,
+    },
 }
 
 /// What a job wrote, for its thread's next version.

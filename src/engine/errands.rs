@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::errand::{Errand, JobUpdate, LANE};
+use super::errand::{self, Errand, JobUpdate, LANE};
 use super::request::Preconditions;
 use super::service::Engine;
 use super::steps::claim::{Claim, Turn};
@@ -92,6 +93,13 @@ impl Engine {
                 }
                 Errand::Dismiss { space, thread } => {
                     cancel::stop_thread(&engine, &space, &thread).await.map(|()| true)
+                }
+                Errand::Relink { batch, signal } => {
+                    let _: Fenced = engine
+                        .storage
+                        .write(Write::new().and(errand::send_signal(signal, &batch, &Ok(Value::Null), false)))
+                        .await?;
+                    Ok(true)
                 }
                 Errand::Update(update) => apply_all(&engine, &update.caller.space, &update.thread).await,
             }

@@ -1,6 +1,7 @@
 //! Each change that a batch's entry in the ledger can go through.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
@@ -114,7 +115,8 @@ pub async fn open_job(storage: &Storage, job: &Batch, in_parent: BatchWrite) -> 
 
 /// The write that takes a job out of the ledger, because its batch has its result after all.
 pub fn dissolve_job(job: &str, expected: Fence, in_parent: BatchWrite) -> Write {
-    write(job, BatchChange::Delete { expected }, None).and([Also::Batch(in_parent)])
+    write(job, BatchChange::Delete { expected }, None)
+        .and([Also::Batch(in_parent), Also::EraseSteps(job.to_owned())])
 }
 
 fn all_steps(calls: &[Progress]) -> Steps {
@@ -196,10 +198,17 @@ pub fn finish(batch: &Batch, answered: &mut Answered, thread: Option<ThreadWrite
         }),
     };
     write(&batch.plan.id, change, thread)
+        .and(batch.has_steps.load(Ordering::Relaxed).then(|| Also::EraseSteps(batch.plan.id.clone())))
 }
 
 async fn read_progress(storage: &Storage, plan: &Plan) -> Result<Vec<Progress>> {
-    stored::decode_progress(&plan.calls, storage.steps(&plan.id).await?)
+    let mut progress = stored::decode_progress(&plan.calls, storage.steps(&plan.id).await?)?;
+    for (position, call) in progress.iter_mut().enumerate() {
+        if plan.first_intents.contains(&position) && !call.is_finished() {
+            call.stage = Stage::Started;
+        }
+    }
+    Ok(progress)
 }
 
 /// Reads a waiting batch. It is stale if it has changed since `row` was read.

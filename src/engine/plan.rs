@@ -54,6 +54,8 @@ pub struct Plan {
     /// After a crash it is resumed without a retry, since its caller may be long gone.
     pub resumes_itself: bool,
     pub role: Role,
+    /// The calls whose intent to write is stored with the plan, since nothing stands between their start and their body.
+    pub first_intents: Vec<usize>,
 }
 
 /// What a batch is to others.
@@ -104,6 +106,7 @@ impl Plan {
             is_queued: false,
             resumes_itself: false,
             role: Role::Ordinary,
+            first_intents: Vec::new(),
         }
     }
 

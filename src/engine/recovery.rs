@@ -177,7 +177,7 @@ async fn rebuild(
             catalog.find(&call.name).filter(|tool| tool.options.is_capped() && progress.counted.is_empty());
         progress.counted.extend(capped.map(|tool| tool.spec.name.clone()));
     }
-    Ok(Box::new(Batch { plan, catalog, thread, progress, lease: Some(lease) }))
+    Ok(Box::new(Batch { plan, catalog, thread, progress, lease: Some(lease), has_steps: true.into() }))
 }
 
 /// Stores the ends of some of a waiting batch's waits, and resumes it if that lets any call go on.

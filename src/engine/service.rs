@@ -76,5 +76,6 @@ impl Engine {
         self.draining.cancel();
         self.tasks.close();
         self.tasks.wait().await;
+        crate::oauth::finish_refreshes().await;
     }
 }

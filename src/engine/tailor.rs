@@ -10,12 +10,12 @@ use serde_json::Value;
 use super::plan::Plan;
 use super::request::{BatchRequest, Origin, Submission};
 use super::service::Engine;
-use crate::config_text::Period;
 use crate::json::{self, Object, Sorted};
 use crate::model::{Facts, Key, Principal, Refusal, RefusalCode, Scope, State, check_id};
 use crate::policy::{Audience, Tool};
 use crate::registry::{Catalog, Registry, Tailored};
 use crate::thread::Thread;
+use crate::units::Period;
 
 const LOOKUPS_AT_ONCE: usize = 8;
 

@@ -11,12 +11,12 @@ use super::service::Engine;
 use super::steps::claim::{Claim, Turn};
 use super::{cancel, children};
 use crate::clock;
-use crate::config_text::Period;
 use crate::format::{Entry, Format};
 use crate::json::Object;
 use crate::model::{Principal, Refusal, RefusalCode, check_id};
 use crate::storage::{BatchStatus, Fenced, Write};
 use crate::thread::{Cause, Edit, Thread};
+use crate::units::Period;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]

@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 
 use super::arguments::Carried;
 use super::mend::{self, Part, Spelling};
-use super::responses_calls::{are_calls, is_result, read_call, read_result, write_result};
-use super::turn::{args, blocks, data_url, field, has_part, list, object, take, write_content};
+use super::responses_calls::{are_calls, is_result, read_call, read_result, write_block, write_result};
+use super::turn::{args, blocks, field, has_part, list, object, take, write_content};
 use super::{Dialect, Opened, Reply, Role, Stop, Turn, openai};
 use crate::json::{self, Object};
-use crate::model::{Block, Call, Native, ToolSpec};
+use crate::model::{Call, Native, ToolSpec};
 use crate::schema::strict::Subset;
 
 pub struct Responses;
@@ -49,15 +49,6 @@ fn is_substance(item: &Value) -> bool {
         _ if item["role"].is_null() => item["type"] != "reasoning",
         Value::Array(parts) => parts.iter().any(|part| Part::by_type(part) == Part::Substance),
         text => text.is_string() && !mend::is_blank(text),
-    }
-}
-
-pub fn write_block(block: &Block) -> Value {
-    match block {
-        Block::Text { text } => json!({"type": "input_text", "text": text}),
-        Block::Image { base64, mime_type } => {
-            json!({"type": "input_image", "image_url": data_url(base64, mime_type), "detail": "auto"})
-        }
     }
 }
 

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::Reply;
 use super::arguments::{Carried, call, custom_call};
-use super::responses::write_block;
 use super::turn::{blocks, data_url, field, object, text_block, write_content};
 use crate::json::{self, Object};
+use crate::model::Block;
 use crate::model::{Call, CallError};
 
 /// The result of a `computer_call` can only be a picture. This one is a single pixel.
@@ -148,4 +148,13 @@ fn shell_outputs(text: &str, is_error: bool) -> Value {
         text.lines().rev().find_map(|line| line.strip_prefix("[exit code ")?.strip_suffix(']')?.parse().ok());
     let (stdout, stderr) = if failed { ("", text) } else { (text, "") };
     json!([{"stdout": stdout, "stderr": stderr, "outcome": {"type": "exit", "exit_code": stated.unwrap_or(i32::from(failed))}}])
+}
+
+pub fn write_block(block: &Block) -> Value {
+    match block {
+        Block::Text { text } => json!({"type": "input_text", "text": text}),
+        Block::Image { base64, mime_type } => {
+            json!({"type": "input_image", "image_url": data_url(base64, mime_type), "detail": "auto"})
+        }
+    }
 }

@@ -55,7 +55,7 @@ pub async fn receive(
     };
     let is_cross_origin = headers.contains_key(ORIGIN)
         && (method != Method::OPTIONS || headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD));
-    let strangers = Strangers::of(&method, route, request.uri());
+    let strangers = Strangers::of(&service.parameters, &method, route, request.uri());
     let warning = strangers.as_ref().and_then(Strangers::warning);
     strangers.map(|strangers| request.extensions_mut().insert(strangers));
     request.extensions_mut().insert(Origin::new(request_id.clone(), span.clone()));

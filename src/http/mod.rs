@@ -11,8 +11,8 @@ mod query;
 mod respond;
 mod routes;
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -37,6 +37,8 @@ pub struct Service {
     pub draining: AtomicBool,
     pub reloaded: tokio::sync::Notify,
     mcp: crate::mcp::HttpEndpoint,
+    /// Many servers never see a query.
+    parameters: LazyLock<query::Parameters>,
 }
 
 const RESOURCE_METADATA: &str = "/.well-known/oauth-protected-resource";
@@ -64,6 +66,7 @@ impl Service {
             draining: AtomicBool::new(false),
             reloaded: Default::default(),
             mcp,
+            parameters: LazyLock::new(|| query::Parameters::of(&routes::all().into_openapi())),
         })
     }
 }

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use axum::http::{HeaderValue, Method, Request, Uri};
 use percent_encoding::{CONTROLS, utf8_percent_encode};
+use utoipa::openapi::OpenApi;
 
-use super::routes;
 use crate::model::Refusal;
 use crate::{json, text};
 
@@ -14,22 +14,27 @@ use crate::{json, text};
 const STRICT_ROUTES: [&str; 4] = ["/v1/calls", "/v1/connections", "/v1/once", "/v1/users"];
 const MOST_NAMED: usize = 5;
 
-/// By method and route.
-static KNOWN: LazyLock<HashMap<String, Vec<String>>> = LazyLock::new(|| {
-    let paths = json::into_object(json::to_value(&routes::all().into_openapi().paths));
-    let mut known: HashMap<_, _> = ["POST /mcp", "POST /mcp/{toolset}"]
-        .map(|route| (route.to_owned(), vec!["thread".to_owned()]))
-        .into();
-    for (path, operations) in paths.into_iter().filter(|(path, _)| path.starts_with("/v1/")) {
-        for (method, operation) in json::into_object(operations) {
-            let in_query =
-                json::items(&operation["parameters"]).iter().filter(|parameter| parameter["in"] == "query");
-            let names = in_query.map(|parameter| json::as_text(&parameter["name"]).into_owned());
-            known.insert(format!("{} {path}", method.to_uppercase()), names.collect());
+/// The parameters that each route takes, by method and route.
+pub struct Parameters(HashMap<String, Vec<String>>);
+
+impl Parameters {
+    pub fn of(api: &OpenApi) -> Self {
+        let paths = json::into_object(json::to_value(&api.paths));
+        let mut known: HashMap<_, _> = ["POST /mcp", "POST /mcp/{toolset}"]
+            .map(|route| (route.to_owned(), vec!["thread".to_owned()]))
+            .into();
+        for (path, operations) in paths.into_iter().filter(|(path, _)| path.starts_with("/v1/")) {
+            for (method, operation) in json::into_object(operations) {
+                let in_query = json::items(&operation["parameters"])
+                    .iter()
+                    .filter(|parameter| parameter["in"] == "query");
+                let names = in_query.map(|parameter| json::as_text(&parameter["name"]).into_owned());
+                known.insert(format!("{} {path}", method.to_uppercase()), names.collect());
+            }
         }
+        Self(known)
     }
-    known
-});
+}
 
 /// Parameters that their route does not take, in words.
 #[derive(Clone)]
@@ -39,9 +44,9 @@ pub struct Strangers {
 }
 
 impl Strangers {
-    pub fn of(method: &Method, route: &str, uri: &Uri) -> Option<Self> {
+    pub fn of(known: &LazyLock<Parameters>, method: &Method, route: &str, uri: &Uri) -> Option<Self> {
         let names = url::form_urlencoded::parse(uri.query()?.as_bytes()).map(|(name, _)| name);
-        let known = KNOWN.get(&format!("{method} {route}"))?;
+        let known = known.0.get(&format!("{method} {route}"))?;
         let complain = |name: std::borrow::Cow<str>| {
             let meant = text::nearest(&name, known.iter().map(String::as_str))
                 .map(|meant| format!(" Did you mean `{meant}`?"));

@@ -20,9 +20,9 @@ pub use search::{Found, Search};
 use self::embeddings::EmbeddingSettings;
 pub use self::embeddings::{EmbedError, Embedder, cosine};
 use crate::clock;
-use crate::config_text::{Period, Size};
 use crate::model::{Key, Refusal, RefusalCode, check_id};
 use crate::storage::{self, ItemRow, NewItem, Storage, payload};
+use crate::units::{Period, Size};
 
 const MAX_VALUE: Size = Size::mebibytes(1);
 

@@ -2,10 +2,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{CallError, Credential, ErrorCode, Principal, Refusal, RefusalCode};
-use crate::capacity::helper::HelperError;
 use crate::capacity::memory::Exhausted;
 use crate::capacity::{self, Account};
-use crate::config_text::{Period, Size};
+use crate::helper::HelperError;
+use crate::units::{Period, Size};
 
 /// What one request, or all of them together, may use.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]

@@ -25,6 +25,8 @@ pub struct Attempt {
 pub struct Granted {
     pub holder: Holder,
     pub grant: Grant,
+    /// In milliseconds since 1970.
+    pub at: i64,
 }
 
 pub fn random_token() -> String {
@@ -98,11 +100,17 @@ impl Login {
             issuer.exchange(self, &redirect_url, code, &verifier).await
         };
         match exchanged.await {
-            Ok(tokens) => {
-                Ok(Granted { holder, grant: Grant { tokens, bound_to: self.origins(), issuer: discovered } })
-            }
+            Ok(tokens) => Ok(Granted {
+                holder,
+                grant: Grant { tokens, bound_to: self.origins(), issuer: discovered },
+                at: crate::clock::now(),
+            }),
             Err(failure) => {
-                self.discovered.lock().await.take();
+                // The issuer may have forgotten the client that was registered.
+                self.discovered
+                    .lock()
+                    .await
+                    .take_if(|_| matches!(&failure, Failure::Refused(code) if code.contains("client")));
                 Err(self.explain(&failure))
             }
         }

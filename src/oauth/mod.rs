@@ -15,6 +15,7 @@ use tokio::sync::Mutex;
 use url::Url;
 
 pub use consent::{Attempt, Granted, code_key, link_key, random_token};
+pub use renewal::finish_refreshes;
 pub use settings::OAuthSettings;
 
 use self::issuer::{Client, Failure, Issuer, Tokens};
@@ -147,14 +148,9 @@ impl Login {
         Ok(Holder { tenant: caller.space.tenant.clone(), user, source: self.source.clone() })
     }
 
-    /// For asking a source what it offers: the token of the user whom this scope names, or else of the first to connect.
-    pub async fn token_for_listing(
-        self: &Arc<Self>,
-        scope: &Scope<'_>,
-        rejected: Option<&str>,
-    ) -> Option<String> {
-        let holder = self.storage.first_holder(&self.source, self.user_in(scope).as_deref()).await.ok()??;
-        self.user_token(&holder, rejected).await.ok()?
+    /// Whose tokens may be tried for asking a source what it offers: the user whom this scope names, or else anyone.
+    pub async fn holders_for_listing(&self, scope: &Scope<'_>) -> Vec<Holder> {
+        self.storage.some_holders(&self.source, self.user_in(scope).as_deref()).await.unwrap_or_default()
     }
 
     /// The service's own token. `rejected` is one that the upstream has just refused.

@@ -1,10 +1,12 @@
 //! A user's token, kept fresh. Many issuers revoke everything when a refresh token is used twice, so over all
 //! replicas one refresh is under way at a time.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use tokio::time::{Instant, sleep};
+use tokio_util::task::TaskTracker;
 
 use super::issuer::{Failure, Issuer};
 use super::{Grant, ISSUER_PATIENCE, Login, REST};
@@ -14,6 +16,19 @@ use crate::storage::{self, Fence, Holder, StorageError, StoredTokens};
 /// Time to ask the issuer, and then to store its answer.
 const TURN: Duration = ISSUER_PATIENCE.saturating_mul(3);
 const POLL: Duration = Duration::from_millis(25);
+
+static UNDER_WAY: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
+
+/// For a shutdown, which would otherwise lose tokens that the issuer has already replaced.
+pub async fn finish_refreshes() {
+    UNDER_WAY.close();
+    UNDER_WAY.wait().await;
+}
+
+/// The standard's code is `invalid_grant`. Some issuers have their own, such as `bad_refresh_token`.
+fn is_about_the_grant(code: &str) -> bool {
+    code == "invalid_grant" || code.to_ascii_lowercase().contains("token")
+}
 
 impl Login {
     /// `None` means that the user must be asked. `rejected` is a token that the upstream has just refused.
@@ -49,9 +64,9 @@ impl Login {
                 continue;
             }
             // In a task of its own: were it dropped with its call, the issuer's new tokens would be lost.
-            let refreshing =
-                (!is_being_refreshed).then(|| tokio::spawn(Arc::clone(self).refresh(key, revision, grant)));
-            match futures_util::future::OptionFuture::from(refreshing).await {
+            let refreshing = (!is_being_refreshed)
+                .then(|| UNDER_WAY.spawn(Arc::clone(self).refresh(key, revision, grant)));
+            match OptionFuture::from(refreshing).await {
                 Some(Ok(Ok(Some(fresh)))) => return Ok(Some(fresh)),
                 Some(Ok(Err(error))) => return usable.map(Some).ok_or(error),
                 _ => sleep(POLL).await,
@@ -91,7 +106,9 @@ impl Login {
                 }
                 Ok(Some(grant.tokens.access))
             }
-            Err(Failure::Refused(code)) if is_registered || !code.contains("client") => {
+            Err(Failure::Refused(code))
+                if is_about_the_grant(&code) || (is_registered && code.contains("client")) =>
+            {
                 tracing::info!(
                     source = self.source,
                     code,
@@ -111,7 +128,13 @@ impl Login {
     /// Asks the issuer to revoke a user's tokens. They are to be erased whatever it says.
     pub async fn revoke(&self, holder: &Holder) -> storage::Result<()> {
         let stored = match self.storage.tokens::<Grant>(&holder.key()).await {
-            Err(StorageError::WrongKey) => None,
+            Err(StorageError::WrongKey) => {
+                tracing::warn!(
+                    source = self.source,
+                    "a connection that no key decrypts was erased, and could not be revoked"
+                );
+                None
+            }
             stored => stored?,
         };
         if let Some(StoredTokens { grant, .. }) =

@@ -7,11 +7,11 @@ use super::frame::Frame;
 use super::journal::{Entry, Journal};
 use super::wait::{Awaited, Ending, Resolution, Wait};
 use super::{Tool, inject, require};
-use crate::config_text::Period;
 use crate::json::{self, Object, SharedObject};
 use crate::model::{CallError, Content, ErrorCode, Facts};
 use crate::template::{Expression, Scope, Text};
 use crate::text;
+use crate::units::Period;
 
 #[derive(Clone, JsonSchema)]
 #[schemars(untagged)]

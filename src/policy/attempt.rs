@@ -1,19 +1,12 @@
-//! One run of a body: its intent stored first, its time limited, its write accounted for.
-
-use std::time::Duration;
-
-use tokio::time::{Instant, timeout_at};
+//! One run of a body: its login fetched, its intent stored first, its write accounted for.
 
 use super::callback::Callback;
 use super::frame::Frame;
-use super::{durable, hand_over, login, once, shape};
-use crate::config_text::Period;
+use super::invoke::{run_body, run_with_token};
+use super::{durable, hand_over, login, once};
 use crate::json::Object;
-use crate::model::{CallError, Effect, ErrorCode, Host, Key, Outcome, Output};
-use crate::tool::{Body, Invocation, Pause};
-
-/// How long past its deadline a body that stops itself may take to do so.
-const GRACE: Duration = Duration::from_secs(2);
+use crate::model::{CallError, Effect, Outcome, Output};
+use crate::tool::Pause;
 
 /// `shown` are the arguments before injection. The frame has a path only if this attempt is in the journal.
 pub async fn run(frame: Frame<'_>, shown: &Object, args: &Object) -> Outcome {
@@ -75,49 +68,4 @@ pub async fn run(frame: Frame<'_>, shown: &Object, args: &Object) -> Outcome {
         frame.writes.retract();
     }
     outcome.map(|output| host.join(output))
-}
-
-pub fn run_body<'a>(
-    frame: Frame<'a>,
-    body: &'a dyn Body,
-    host: &'a dyn Host,
-    args: &'a Object,
-    allowed: Duration,
-) -> impl Future<Output = Outcome> {
-    run_with_token(frame, body, host, args, allowed, None)
-}
-
-async fn run_with_token(
-    frame: Frame<'_>,
-    body: &dyn Body,
-    host: &dyn Host,
-    args: &Object,
-    allowed: Duration,
-    token: Option<&str>,
-) -> Outcome {
-    let tool = frame.tool;
-    let invocation = Invocation {
-        id: frame.root.call_id,
-        name: &tool.spec.name,
-        args,
-        facts: frame.facts(),
-        host,
-        effect: tool.own_effect,
-        is_durable: tool.options.durable == Some(true) || host.replay().is_some(),
-        deadline: Instant::now() + allowed,
-        max_chars: tool.options.max_chars(),
-        overflows: tool.overflow.is_some(),
-        response_headers: tool.options.response_headers.as_deref().unwrap_or_default(),
-        token,
-        idempotency_key: &|| Key::of([frame.identity]),
-    };
-    let keeps_deadline = tool.built.as_ref().is_some_and(|built| built.keeps_deadline);
-    let cutoff = invocation.deadline + if keeps_deadline { GRACE } else { Duration::ZERO };
-    let timed_out = |_| {
-        let limit = Period(tool.options.time_allowed());
-        Err(ErrorCode::Timeout.error(format!("`{}` timed out after {limit}.", tool.spec.name)))
-    };
-    let output = timeout_at(cutoff, body.run(&invocation)).await.unwrap_or_else(timed_out)?;
-    output.updates.iter().try_for_each(|update| shape::check_writer(frame, update))?;
-    Ok(output)
 }

@@ -10,9 +10,9 @@ use super::branch::Halt;
 use super::frame::Frame;
 use super::journal::Entry;
 use super::limits;
-use crate::config_text::Period;
 use crate::json::Object;
 use crate::model::CallError;
+use crate::units::Period;
 
 #[derive(Clone, Copy, JsonSchema)]
 #[schemars(untagged)]

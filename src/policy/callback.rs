@@ -11,7 +11,6 @@ use super::earlier_writes::EarlierWrites;
 use super::frame::{Frame, Uses};
 use super::step::Stepper;
 use super::{Tool, hand_over, invoke};
-use crate::config_text::Period;
 use crate::json::{self, Object};
 use crate::model::{
     CallError, Delegate, Effect, ErrorCode, Host, Key, Limits, MessagesRequest, Outcome, Output, Refusal,
@@ -19,6 +18,7 @@ use crate::model::{
 };
 use crate::text;
 use crate::tool::Purpose;
+use crate::units::Period;
 
 pub struct Callback<'a> {
     frame: Frame<'a>,

@@ -8,10 +8,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Tool;
-use crate::config_text::Period;
 use crate::json::Object;
 use crate::model::{Facts, ToolSpec};
 use crate::template::{Expression, Scope, Template, Text};
+use crate::units::Period;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -17,7 +17,7 @@ use super::on_error::OnErrorSettings;
 use super::once::Once;
 use super::require::Requirement;
 use super::retry::Retry;
-use crate::config_text::{OneOrMany, Period};
+use crate::config_text::OneOrMany;
 use crate::json::Object;
 use crate::model::{Effect, Example};
 use crate::schema::{Param, Validator};
@@ -26,6 +26,7 @@ use crate::template::Template;
 use crate::tool::http::HttpSettings;
 use crate::tool::process::CommandSettings;
 use crate::tool::sql::SqlSettings;
+use crate::units::Period;
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -11,11 +11,11 @@ use tokio::sync::{Mutex, watch};
 use super::callback::Callback;
 use super::checked;
 use super::frame::{Frame, Uses};
-use crate::config_text::Period;
 use crate::json::{self, Object, SharedObject};
 use crate::model::{CallError, Content, ErrorCode, Outcome, Output};
 use crate::script::{Returned, Run, Script, ScriptSettings};
 use crate::tool::script::rich_output;
+use crate::units::Period;
 
 pub const MAX_INTERCEPTORS: usize = u128::BITS as usize;
 

@@ -12,12 +12,12 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::ToolDefinition;
 use super::frame::Frame;
-use crate::config_text::Period;
 use crate::json::Object;
 use crate::keyed_lock::{KeyedGuard, KeyedLock};
 use crate::model::{CallError, ErrorCode, Key, Limits};
 use crate::storage::Storage;
 use crate::template::Template;
+use crate::units::Period;
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -17,6 +17,7 @@ mod hand_over;
 mod images;
 mod inject;
 mod intercept;
+mod invoke;
 mod journal;
 mod keep;
 mod limits;
@@ -115,6 +116,22 @@ impl Tool {
                 .built
                 .as_ref()
                 .is_some_and(|built| built.pause == Pause::HandsOver || built.login.is_some())
+    }
+
+    /// Whether these arguments would take a call straight to its intent to write: nothing could refuse it or hold it up.
+    pub fn writes_at_once(&self, args: &SharedObject) -> bool {
+        let options = &self.options;
+        let may_be_held_up = options.throttle.is_some()
+            || options.max_concurrency.is_some()
+            || options.is_serial()
+            || !self.reach.is_empty();
+        let may_be_refused =
+            self.is_metered || self.uses_once || options.require.is_some() || !self.interceptors.is_empty();
+        self.spec.effect == Effect::Write
+            && !may_be_held_up
+            && !may_be_refused
+            && !self.may_start_again()
+            && self.arguments.accepts(args)
     }
 
     /// Whether a call may start again from its top: after a wait, or as a job.

@@ -10,11 +10,11 @@ use super::frame::Frame;
 use super::guarded;
 use super::inject::Injected;
 use super::journal::Entry;
-use crate::config_text::Period;
 use crate::json::Object;
 use crate::model::{CallError, Effect, ErrorCode, Key, Outcome, Output};
 use crate::storage::{Fenced, OnceClaim, OnceState, payload};
 use crate::template::Template;
+use crate::units::Period;
 
 const POLL: Duration = Duration::from_millis(25);
 

@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::frame::{Frame, Writes};
-use crate::config_text::Period;
 use crate::model::{CallError, ErrorCode, Outcome};
+use crate::units::Period;
 
 /// Past this, the model is told how long to wait, and the batch is not kept waiting.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);

@@ -213,7 +213,7 @@ impl Arguments {
         args
     }
 
-    fn accepts(&self, args: &SharedObject) -> bool {
+    pub fn accepts(&self, args: &SharedObject) -> bool {
         self.validator.accepts(args.as_value())
             || matches!(self.to_be_judged(args), Cow::Owned(rest) if self.validator.accepts(&rest))
     }

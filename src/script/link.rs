@@ -19,8 +19,8 @@ use super::WORKER_COMMAND;
 use super::protocol::{self, AnswerKind, FromWorker, ToWorker};
 use super::strain::{Strain, Tenant};
 use crate::capacity::long_work;
-use crate::config_text::Size;
 use crate::model::Readings;
+use crate::units::Size;
 
 /// How many bytes of a worker's requests may wait for their calls. Past that, the worker is not read.
 const UNREAD_REQUESTS: usize = 2 << 20;

@@ -12,7 +12,7 @@ use super::link::{Seat, Worker};
 use super::protocol::{self, Role, ToWorker};
 use super::strain::{Strain, Tenant};
 use crate::capacity;
-use crate::config_text::Size;
+use crate::units::Size;
 
 /// Past this many processes, calls share even a worker that is busy with one long computation.
 const MAX_WORKERS: usize = 64;

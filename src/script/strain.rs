@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::heap::GROWTH_STEP;
-use crate::config_text::Size;
+use crate::units::Size;
 
 /// `None` without `auth`.
 pub type Tenant = Option<Arc<str>>;

@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::reducer::{concatenated, identity};
 use super::{Channels, Reducer};
-use crate::config_text::Size;
 use crate::json::{self, Object};
 use crate::model::{Limits, State};
+use crate::units::Size;
 
 pub struct Draft<'a> {
     pub state: State,

@@ -1,9 +1,13 @@
 //! Reading the ledger.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::database::Database;
 use super::history::Whose;
+use super::reader::Reader;
 use super::sql::{Row, Sql};
 use super::{Fence, Result, Steps, Storage, StorageError};
 use crate::model::Key;
@@ -66,6 +70,10 @@ macro_rules! columns {
 
 const SELECT: &str = concat!("select ", columns!(), " from toolyard_batches");
 
+pub(super) fn reader(database: &Arc<Database>) -> Reader {
+    Reader::start(database, columns!(), "{given keys}")
+}
+
 impl Storage {
     fn batch_row(&self, row: &mut Row) -> Result<BatchRow> {
         let mut batch = BatchRow {
@@ -115,11 +123,7 @@ impl Storage {
     }
 
     pub async fn batch_by_key(&self, key: &Key) -> Result<Option<BatchRow>> {
-        self.database
-            .fetch_one(&Sql::new(SELECT).then(" where idempotency_key = $1").bind(key), |row| {
-                self.batch_row(row)
-            })
-            .await
+        self.batches_by_key.row(key).await?.as_mut().map(|row| self.batch_row(row)).transpose()
     }
 
     /// A page of batches, newest first.

@@ -13,7 +13,7 @@ use crate::model::{Key, Space};
 use crate::{clock, json};
 
 /// Whose tokens, and for what.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Holder {
     pub tenant: String,
     pub user: String,
@@ -167,17 +167,19 @@ impl Storage {
         self.database.page(sql, limit, read).await
     }
 
-    /// Of all who have connected to a source, or of those with this name, the first.
-    pub async fn first_holder(&self, source: &str, user: Option<&str>) -> Result<Option<Holder>> {
-        let sql = Sql::new("select tenant, user_id from toolyard_connections where source = $1")
-            .bind(source.as_bytes())
-            .rows("and user_id = ?", user.map(|user| [user.as_bytes().into()]))
-            .then(" order by created_at limit 1");
-        self.database
-            .fetch_one(&sql, |row| {
-                Ok(Holder { tenant: row.take()?, user: row.take()?, source: source.to_owned() })
-            })
-            .await
+    /// Of all who have connected to a source, or of those with this name: the first, and then the latest few.
+    pub async fn some_holders(&self, source: &str, user: Option<&str>) -> Result<Vec<Holder>> {
+        let mut holders = Vec::new();
+        for order in [" order by created_at limit 1", " order by created_at desc limit 4"] {
+            let sql = Sql::new("select tenant, user_id from toolyard_connections where source = $1")
+                .bind(source.as_bytes())
+                .rows("and user_id = ?", user.map(|user| [user.as_bytes().into()]));
+            for mut row in self.database.fetch(&sql.then(order)).await? {
+                let holder = Holder { tenant: row.take()?, user: row.take()?, source: source.to_owned() };
+                holders.extend((holders.first() != Some(&holder)).then_some(holder));
+            }
+        }
+        Ok(holders)
     }
 
     /// Encrypts with the first key all that another has. Counts the rows that it changed, and those that it cannot read.

@@ -9,7 +9,7 @@ use super::Result;
 use super::sql::{Cell, Param, Row, Sql};
 
 /// The words that a statement may use, as Postgres and SQLite spell them.
-const WORDS: [(&str, &str, &str); 5] = [
+const WORDS: [(&str, &str, &str); 6] = [
     (
         "{now}",
         "(date_part('epoch', clock_timestamp()) * 1000)::bigint",
@@ -28,6 +28,11 @@ const WORDS: [(&str, &str, &str); 5] = [
         "{given threads}",
         "given, lateral (select * from toolyard_threads where key = wanted limit 1) as found",
         "given cross join toolyard_threads on key = wanted",
+    ),
+    (
+        "{given keys}",
+        "given, lateral (select * from toolyard_batches where idempotency_key = wanted limit 1) as found",
+        "given cross join toolyard_batches on idempotency_key = wanted",
     ),
 ];
 

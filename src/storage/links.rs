@@ -89,18 +89,11 @@ impl Storage {
         Ok(Fenced::applied_if(self.database.execute(&sql.bind(key).bind(stage.as_str())).await? > 0))
     }
 
-    pub async fn grant_link(
-        &self,
-        key: &Key,
-        code: &Key,
-        content: &impl Serialize,
-        expires_in: Duration,
-    ) -> Result<()> {
-        let sql = Sql::new(
-            "update toolyard_links set stage = 'granted', code = $2, sealed = $3, expires_at = {now} + $4 where key = $1",
-        );
+    pub async fn grant_link(&self, key: &Key, code: &Key, content: &impl Serialize) -> Result<()> {
+        let sql =
+            Sql::new("update toolyard_links set stage = 'granted', code = $2, sealed = $3 where key = $1");
         self.database
-            .execute(&sql.bind(key).bind(code).bind(&self.keys.load().seal(key, content)?).bind(expires_in))
+            .execute(&sql.bind(key).bind(code).bind(&self.keys.load().seal(key, content)?))
             .await
             .map(drop)
     }
@@ -119,10 +112,10 @@ impl Storage {
             .collect()
     }
 
-    /// Ends the open links to a connection: all of them, or those of one batch.
+    /// Ends the links to a connection: all of them, or those of one batch.
     pub async fn close_links(&self, connection: &Key, batch: Option<&str>) -> Result<()> {
         let sql = Sql::new(
-            "update toolyard_links set stage = 'used', sealed = null where connection = $1 and stage = 'open'",
+            "update toolyard_links set stage = 'used', sealed = null where connection = $1 and stage <> 'used'",
         );
         self.database
             .execute(&sql.bind(connection).rows("and batch = ?", batch.map(|batch| [batch.into()])))

@@ -16,6 +16,7 @@ mod migrate;
 mod once;
 pub mod payload;
 mod queue;
+mod reader;
 mod readiness;
 mod sealing;
 mod signals;
@@ -46,8 +47,9 @@ pub use write::{Also, BatchChange, BatchWrite, Fence, Fenced, NewBatch, Steps, T
 
 use self::database::Database;
 use crate::capacity::memory::Exhausted;
-use crate::config_text::{Period, Placed};
+use crate::config_text::Placed;
 use crate::model::{CallError, ErrorCode, Refusal, RefusalCode};
+use crate::units::Period;
 
 #[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -141,7 +143,8 @@ pub struct Storage {
     database: Arc<Database>,
     file: Option<PathBuf>,
     keys: ArcSwap<sealing::Keys>,
-    reader: threads::Reader,
+    threads_by_key: reader::Reader,
+    batches_by_key: reader::Reader,
     writer: write::Writer,
     watcher: watch::Watcher,
     nudge: tokio::sync::Notify,
@@ -158,16 +161,16 @@ impl Storage {
         let database = open(settings.max_connections)?;
         // Renewals have a connection of their own, so that load cannot make a live replica look dead.
         let leases = leases::Leases::start(open(1)?, settings.lease.0);
-        let (reader, writer) = (threads::reader(Arc::clone(&database)), write::writer(Arc::clone(&database)));
         Ok(Self {
             settings: settings.value.clone(),
             watcher: watch::watcher(Arc::clone(&database)),
             nudge: Default::default(),
+            threads_by_key: threads::reader(&database),
+            batches_by_key: batches::reader(&database),
+            writer: write::writer(Arc::clone(&database)),
             database,
             file,
             keys: ArcSwap::from_pointee(sealing::Keys::new(&settings.encryption_keys)),
-            reader,
-            writer,
             leases,
             readiness: Default::default(),
         })

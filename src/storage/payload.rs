@@ -6,10 +6,16 @@ use serde::de::DeserializeOwned;
 use super::{Result, StorageError};
 use crate::json;
 
-const VERSION: u8 = 1;
+pub const VERSION: u8 = 1;
+/// The same JSON, with fields that an earlier release must refuse and not overlook.
+pub const EXTENDED: u8 = 2;
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
-    let mut payload = vec![VERSION];
+    encode_as(VERSION, value)
+}
+
+pub fn encode_as(version: u8, value: &impl Serialize) -> Vec<u8> {
+    let mut payload = vec![version];
     json::append(&mut payload, value);
     payload
 }
@@ -25,7 +31,7 @@ pub fn wrap(json: &[u8]) -> Vec<u8> {
 
 pub fn unwrap(payload: &[u8]) -> Result<&[u8]> {
     match payload {
-        [VERSION, json @ ..] => Ok(json),
+        [VERSION | EXTENDED, json @ ..] => Ok(json),
         _ => Err(StorageError::Unreadable("it was written by a later release of Toolyard".to_owned())),
     }
 }

@@ -2,9 +2,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::database::Database;
-use super::queue::{Group, Queue};
+use super::reader::Reader;
 use super::sql::{Row, Sql};
-use super::{Fence, Fenced, Result, Storage, StorageError};
+use super::{Fence, Fenced, Result, Storage};
 use crate::model::Key;
 
 pub struct ThreadRow {
@@ -81,37 +81,13 @@ fn message_row(row: &mut Row) -> Result<MessageRow> {
     Ok(MessageRow { position: row.take()?, id: row.take()?, payload: row.take()? })
 }
 
-pub(super) type Reader = Queue<Key, Result<Option<ThreadRow>>>;
-
-pub(super) fn reader(database: Arc<Database>) -> Reader {
-    const LANES: usize = 4;
-    Queue::start(LANES, move |group| read_together(Arc::clone(&database), group))
-}
-
-async fn read_together(database: Arc<Database>, group: Group<Key, Result<Option<ThreadRow>>>) {
-    let sql = Sql::with_rows(
-        format!(
-            "with given (number, wanted) as ({{rows}}) select number, {THREAD_COLUMNS} from {{given threads}}"
-        ),
-        group.iter().enumerate().map(|(number, (key, _))| [number.into(), key.into()]),
-    );
-    let mut found: Vec<_> = group.iter().map(|_| Ok(None)).collect();
-    let read = database.fetch(&sql).await.and_then(|rows| {
-        rows.into_iter().try_for_each(|mut row| {
-            let number = row.take::<u64>()? as usize;
-            found[number] = thread_row(&mut row).map(Some);
-            Ok(())
-        })
-    });
-    let read = read.map_err(Arc::new);
-    for ((_, waiter), row) in group.into_iter().zip(found) {
-        let _ = waiter.send(read.clone().map_err(StorageError::Shared).and(row));
-    }
+pub(super) fn reader(database: &Arc<Database>) -> Reader {
+    Reader::start(database, THREAD_COLUMNS, "{given threads}")
 }
 
 impl Storage {
     pub async fn thread(&self, key: &Key) -> Result<Option<ThreadRow>> {
-        self.reader.ask(*key).await?
+        self.threads_by_key.row(key).await?.as_mut().map(thread_row).transpose()
     }
 
     /// A page of a space's threads whose ids begin with `prefix`.

@@ -10,7 +10,7 @@ use super::environment::{self, ENVIRONMENT, FUEL};
 use super::error::{RenderError, describe};
 use super::names::{self, Syntax};
 use super::{Scope, convert};
-use crate::capacity::helper;
+use crate::helper;
 use crate::json;
 use crate::model::CallError;
 

@@ -98,14 +98,27 @@ def fields_in_spec(schemas, schema):
     return own | {k: v for part in schema.get("allOf", []) for k, v in fields_in_spec(schemas, part).items()}
 
 
-RENAMED = {"CallResult": "CallReport", "FileEntry": "ListedFile", "ThreadState": "Thread", "Tool": "ToolSpec"}
+RENAMED = {
+    "CallResult": "CallReport",
+    "FileEntry": "ListedFile",
+    "ThreadState": "Thread",
+    "Tool": "ToolSpec",
+    "PendingCall": "Pending",
+}
 SAME = ["Batch", "CallAnswer", "CallError", "Decision", "FileRef", "Found", "HistoryEntry", "Item", "Prompt"]
+SAME += ["Connection", "Decided", "Ignored", "Link", "NestedDecision", "OnceKey", "RecordedCall"]
+SAME += ["Statistics", "StepStatistics", "ToolStatistics"]
+SCHEMAS = json.loads((ROOT / "openapi/openapi.json").read_text())["components"]["schemas"]
+
+
+@pytest.mark.parametrize("name", ["BatchStatus", "CallStatus", "DecisionType", "PendingKind"])
+def test_a_literal_has_the_values_of_its_schema_in_the_openapi_document(name):
+    assert set(typing.get_args(getattr(types, name))) == set(SCHEMAS[name]["enum"])
 
 
 @pytest.mark.parametrize("name", [*SAME, *RENAMED])
 def test_a_type_has_the_fields_of_its_schema_in_the_openapi_document(name):
-    schemas = json.loads((ROOT / "openapi/openapi.json").read_text())["components"]["schemas"]
-    expected = fields_in_spec(schemas, schemas[RENAMED.get(name, name)])
+    expected = fields_in_spec(SCHEMAS, SCHEMAS[RENAMED.get(name, name)])
     if name.startswith("Call"):
         expected = {
             key: value for key, value in expected.items() if key not in ("index", "args", "expires_at")

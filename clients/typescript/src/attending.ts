@@ -3,6 +3,7 @@
 import { Batches, news } from "./batches.js";
 import { APIError } from "./errors.js";
 import type { Http } from "./http.js";
+import { isLogin, Logins, needsNobody } from "./logins.js";
 import { Recent } from "./recent.js";
 import type { Answer, Answering, Batch, Decision, Pending, RequestOptions } from "./types.js";
 
@@ -26,8 +27,6 @@ export function unlessFailed(batch: Batch): Batch {
   const detail = calls.flatMap(({ name, error }) => (error ? [`\`${name}\` failed: ${error.message}`] : [])).join("\n");
   throw new APIError(424, { status: 424, code: "tool_failed", detail, batch_id: id, calls, messages });
 }
-
-const needsNobody = ({ kind }: Pending) => kind === "callback" || kind === "timer";
 
 async function runClientTool(run: (args: unknown) => unknown, { id, args }: Pending): Promise<Answer> {
   let hasRun = false;
@@ -55,6 +54,7 @@ function decisionOf({ id }: Pending, said: unknown): Decision {
 export class Attendant {
   readonly batches: Batches;
   readonly secrets: Record<string, unknown>;
+  readonly #logins: Logins;
   #lastAsked: Promise<unknown> = Promise.resolve();
 
   constructor(
@@ -62,6 +62,7 @@ export class Attendant {
     readonly means: Means,
   ) {
     this.batches = new Batches(http);
+    this.#logins = new Logins(means.onAuthorization);
     const isSecret = ([key]: [string, unknown]) => means.secretContext?.includes(key);
     this.secrets = Object.fromEntries(Object.entries(means.context ?? {}).filter(isSecret));
   }
@@ -74,6 +75,7 @@ export class Attendant {
       const runnable = pending.filter(({ kind, name }) => kind === "client" && Object.hasOwn(clientTools, name));
       const asked = pending.find(({ kind }) => kind === "approval" || kind === "input");
       const children = pending.flatMap(({ thread }) => thread ?? []);
+      await this.#logins.showNew(batch);
       if (batch.status === "running") batch = await this.batches.wait(id, { signal });
       else if (until(batch)) return batch;
       else if (runnable.length > 0) batch = await this.#runClientTools(id, runnable);
@@ -86,7 +88,7 @@ export class Attendant {
         if (stopped && isWaiting(batch) && now.every((each) => pending.some((old) => old.id === each.id))) {
           return needsCaller(batch) ? batch : stopped;
         }
-      } else if (isPatient) batch = await this.#leaveToOthers(batch);
+      } else if (this.#logins.areAwaited(batch) || isPatient) batch = await this.#leaveToOthers(batch);
       else return batch;
     }
     return unlessFailed(batch);
@@ -136,7 +138,13 @@ export class Attendant {
   }
 
   #leaveToOthers(batch: Batch): Promise<Batch> {
-    for (const { name, kind } of (batch.pending ?? []).filter((each) => !needsNobody(each))) {
+    if (this.#logins.areUnseen(batch)) {
+      // Without the link, which whoever reads the log could use.
+      console.warn(
+        `The batch ${batch.id} waits for its user to log in. Give \`onAuthorization\` to show them the link.`,
+      );
+    }
+    for (const { name, kind } of (batch.pending ?? []).filter((each) => !needsNobody(each) && !isLogin(each))) {
       console.warn(
         `\`${name}\` waits in the batch ${batch.id}, as a \`${kind}\` that this program was given no way to end.`,
       );

@@ -1,5 +1,6 @@
 import { type Http, path, sleep } from "./http.js";
-import type { Batch, BatchStatus, RequestOptions, Schemas } from "./types.js";
+import { Logins } from "./logins.js";
+import type { Batch, Filter, RequestOptions, Schemas, WaitOptions } from "./types.js";
 
 /** Less than most proxies let a request stay silent. */
 const LONGEST_POLL = "25s";
@@ -26,8 +27,8 @@ export class Batches {
     this.#http = http;
   }
 
-  /** Newest first. */
-  list(query: { status?: BatchStatus; thread?: string } = {}): AsyncGenerator<Batch, void> {
+  /** Newest first. `users: "all"` adds those of the tenant's end users, and needs `approve`. */
+  list(query: Filter<"batches.list"> = {}): AsyncGenerator<Batch, void> {
     return this.#http.pages({ method: "GET", path: path("batches"), query }, "batches");
   }
 
@@ -35,10 +36,17 @@ export class Batches {
     return this.#http.json({ method: "GET", path: path("batches", id), signal });
   }
 
-  /** Until the batch has ended or, unless `throughApprovals`, waits for something. */
-  async wait(id: string, options: RequestOptions & { throughApprovals?: boolean } = {}): Promise<Batch> {
+  /**
+   * Until the batch has ended or, unless `throughApprovals`, waits for something.
+   * It waits through a login only with `onAuthorization`, since nobody else would show the link.
+   */
+  async wait(id: string, options: WaitOptions = {}): Promise<Batch> {
+    const logins = new Logins(options.onAuthorization);
     let batch = await this.get(id, options);
-    while (batch.status === "running" || (options.throughApprovals && batch.status === "waiting")) {
+    while (batch.status === "running" || batch.status === "waiting") {
+      await logins.showNew(batch);
+      const isPatient = options.throughApprovals ? !logins.areUnseen(batch) : logins.areAwaited(batch);
+      if (batch.status === "waiting" && !isPatient) break;
       batch = await news(this.#http, batch, options.signal);
     }
     return batch;

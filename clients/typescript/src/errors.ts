@@ -40,11 +40,13 @@ export class StartFailed extends ToolyardError {
   override name = "StartFailed";
 }
 
-/** A single call has no result yet, because it waits for a decision on `batch`. */
+/** A single call has no result yet, because it waits in `batch`: for a decision, a login or the like. */
 export class ApprovalRequired extends ToolyardError {
   override name = "ApprovalRequired";
 
   constructor(readonly batch: Batch) {
-    super(`The call waits for a decision on the batch ${batch.id}.`);
+    const isLogin = batch.pending?.some(({ kind }) => kind === "authorization");
+    const awaited = isLogin ? "its user to log in, at the link in" : "a decision on";
+    super(`The call waits for ${awaited} the batch ${batch.id}.`);
   }
 }

@@ -18,7 +18,7 @@ export interface ClientOptions {
 export interface Call extends RequestOptions {
   method: string;
   path: string;
-  query?: Record<string, string | number | boolean | null | undefined>;
+  query?: Record<string, string | number | boolean | Date | string[] | null | undefined>;
   json?: object;
   body?: BodyInit;
   headers?: Record<string, string | undefined>;
@@ -29,12 +29,26 @@ export interface Call extends RequestOptions {
 const PASSING_STATUSES = [408, 429, 502, 503, 504];
 const NEVER_SENT = ["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "UND_ERR_CONNECT_TIMEOUT"];
 const LONGEST_PAUSE_SECONDS = 60;
+const DOTTED_THREAD = /^\/v1\/threads\/(\.\.?)(\/.*)?$/;
 
 export function path(...segments: string[]): string {
   // `fetch` resolves dots however they are escaped, so they would address something else.
-  const bad = segments.find((segment) => ["", ".", ".."].includes(segment));
+  const isThreadId = (at: number) => at === 1 && segments[0] === "threads";
+  const bad = segments.find((segment, at) => segment === "" || ([".", ".."].includes(segment) && !isThreadId(at)));
   if (bad !== undefined) throw new TypeError(`"${bad}" cannot be an id or a name.`);
   return `/v1/${segments.map(encodeURIComponent).join("/")}`;
+}
+
+function urlOf(base: string, { path, query }: Call): URL {
+  // For the same reason, the thread ids `.` and `..` go in the query.
+  const [, id, rest = ""] = DOTTED_THREAD.exec(path) ?? [];
+  const url = new URL(base + (id ? `/v1/threads/-${rest}?id=${id}` : path));
+  for (const [name, values] of Object.entries(query ?? {})) {
+    for (const value of [values ?? []].flat()) {
+      url.searchParams.append(name, value instanceof Date ? value.toISOString() : String(value));
+    }
+  }
+  return url;
 }
 
 export function sleep(seconds: number, signal?: AbortSignal): Promise<void> {
@@ -97,10 +111,7 @@ export class Http {
   /** Gives a function that makes one attempt. Every attempt sends the same bytes. */
   prepare(call: Call): () => Promise<Response> {
     const { apiKey, user, fetch: send = fetch } = this.#options;
-    const url = new URL(this.#url + call.path);
-    for (const [name, value] of Object.entries(call.query ?? {})) {
-      if (value != null) url.searchParams.set(name, String(value));
-    }
+    const url = urlOf(this.#url, call);
     const headers = new Headers();
     const wanted = {
       Authorization: apiKey && `Bearer ${apiKey}`,

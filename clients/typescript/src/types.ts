@@ -1,6 +1,6 @@
 /** Short names for the generated types. */
 
-import type { components } from "./schema.js";
+import type { components, operations } from "./schema.js";
 
 export type Schemas = components["schemas"];
 
@@ -10,13 +10,24 @@ export type BatchRequest = Schemas["BatchRequest"];
 export type BatchStatus = Schemas["BatchStatus"];
 export type CallAnswer = Schemas["CallAnswer"];
 export type CallReport = Schemas["CallReport"];
+export type Connection = Schemas["Connection"];
 export type Decision = Schemas["Decision"];
 export type Format = Schemas["Format"];
 export type Item = Schemas["Item"];
+export type Link = Schemas["Link"];
+export type OnceKey = Schemas["OnceKey"];
 export type Pending = Schemas["Pending"];
 export type Problem = Schemas["Problem"];
+export type RecordedCall = Schemas["RecordedCall"];
+export type Statistics = Schemas["Statistics"];
 export type ThreadState = Schemas["Thread"];
 export type Tool = Schemas["ToolSpec"];
+
+/** An operation's query, without the paging that the client does itself. */
+export type Filter<Name extends keyof operations> = Omit<
+  NonNullable<operations[Name]["parameters"]["query"]>,
+  "limit" | "cursor"
+>;
 
 interface OfCall {
   index: number;
@@ -47,6 +58,14 @@ export interface RunOptions extends RequestOptions {
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- It must fit every SDK's parameters.
 export type Model = (request: any) => unknown;
 
+/** Is given an `authorization` for each login that is needed, to show its `url`. The client then waits. */
+export type OnAuthorization = (pending: Pending) => unknown;
+
+export interface WaitOptions extends RequestOptions {
+  throughApprovals?: boolean;
+  onAuthorization?: OnAuthorization;
+}
+
 /** How this program itself ends the waits of a batch. */
 export interface Answering {
   /** By name, the functions of the tools that have `client: true`. */
@@ -54,6 +73,7 @@ export interface Answering {
   clientTools?: Record<string, (args: any) => unknown>;
   /** Is given each `approval` and `input`. It gives a boolean or a decision, or the answer. */
   ask?: (pending: Pending) => unknown;
+  onAuthorization?: OnAuthorization;
   /** The server's `auth.secret_context` keys, which are sent again with each reply. */
   secretContext?: string[];
 }

@@ -25,7 +25,27 @@ test("a thread, whatever its id, keeps messages, state and history", async () =>
 });
 
 test("an id that would address something else is refused", () => {
-  for (const id of ["", ".", ".."]) assert.throws(() => yard.thread(id), TypeError);
+  assert.throws(() => yard.thread(""), TypeError);
+  assert.throws(() => yard.thread("t").files("work").list("../.."), TypeError);
+});
+
+test("any text is a user, a thread's id and an idempotency key", async () => {
+  for (const user of ["zoë", "田中"]) {
+    const own = connect({ user });
+    for (const id of ["-", ".", "..", "...", "ünï 名前"]) {
+      const [thread, request] = [own.thread(id), { tool_calls: [call("note", { text: id })] }];
+      const batch = await thread.execute(request, { idempotencyKey: `鍵 ${id}` });
+      assert.equal((await thread.execute(request, { idempotencyKey: `鍵 ${id}` })).id, batch.id);
+      assert.deepEqual((await thread.get({ version: 1 })).state, { notes: [id] });
+      await thread.files("work").write("a.txt", id);
+      const read = await own.tools.call("read_file", { file_path: "a.txt" }, { threadId: id });
+      assert.ok(JSON.stringify(read.content).includes(id), JSON.stringify(read));
+    }
+    await own.thread("..").delete();
+    const left = (await all(own.threads())).map(({ id }) => id);
+    assert.deepEqual(left.sort(), ["-", ".", "...", "ünï 名前"]);
+    assert.ok((await all(yard.callHistory.list({ users: "all", thread: "." }))).some((each) => each.user === user));
+  }
 });
 
 test("lists are followed over their pages, in one user's space", async () => {

@@ -4,7 +4,7 @@ use crate::engine::answered::Answered;
 use crate::engine::arrival::Arrival;
 use crate::engine::batch::Batch;
 use crate::engine::ledger;
-use crate::model::{Effect, Refusal};
+use crate::model::{Call, Effect, Refusal};
 use crate::policy::Awaited;
 use crate::storage::{Fenced, Storage};
 
@@ -13,6 +13,7 @@ pub async fn enter(storage: &Storage, arrival: &mut Arrival, batch: &mut Batch) 
     if !needs_ledger(arrival, batch) {
         return Ok(Fenced::Applied(()));
     }
+    batch.plan.first_intents = first_intents(batch);
     let queued = arrival.queued.as_ref().and_then(|queued| queued.lease.as_ref());
     let Fenced::Applied(lease) = Box::pin(ledger::open(storage, batch, arrival.ticket, queued)).await? else {
         return Ok(Fenced::Stale);
@@ -26,6 +27,17 @@ pub async fn enter(storage: &Storage, arrival: &mut Arrival, batch: &mut Batch) 
         arrival.receipt.send(Answered::fresh(batch.plan.first_answer()));
     }
     Ok(Fenced::Applied(()))
+}
+
+fn first_intents(Batch { plan, catalog, .. }: &Batch) -> Vec<usize> {
+    let writes_at_once = |call: &Call| {
+        call.withheld.is_none()
+            && catalog
+                .find(&call.name)
+                .zip(call.args.as_ref().ok())
+                .is_some_and(|(tool, args)| tool.writes_at_once(args))
+    };
+    (0..plan.calls.len()).filter(|position| writes_at_once(&plan.calls[*position])).collect()
 }
 
 fn needs_ledger(arrival: &Arrival, batch: &Batch) -> bool {

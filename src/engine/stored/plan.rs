@@ -50,38 +50,46 @@ struct StoredPlan<'a> {
     resumes_itself: bool,
     #[serde(default)]
     role: Cow<'a, Role>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    first_intents: Vec<usize>,
 }
 
 pub fn encode_plan(plan: &Plan) -> Vec<u8> {
-    payload::encode(&StoredPlan {
-        id: plan.id.clone(),
-        created_at: plan.created_at,
-        caller: Arc::clone(&plan.caller),
-        thread_id: plan.thread_id.clone(),
-        thread_version: plan.thread_version,
-        format: plan.format,
-        calls: (!plan.is_queued).then(|| Cow::from(&plan.calls)),
-        queued_calls: plan.is_queued.then(|| Cow::from(&plan.calls)),
-        start: Cow::Borrowed(&plan.start),
-        context: Cow::Borrowed(&plan.context),
-        secret_keys: plan.secret_keys.clone(),
-        toolset: plan.toolset.clone(),
-        messages_key: plan.messages_key.clone(),
-        on_error: plan.on_error.clone(),
-        reduce: plan.reduce,
-        can_ask: plan.audience == Audience::Anyone,
-        elicits_approvals: if let Audience::Elicited { may_approve } = plan.audience {
-            Some(may_approve)
-        } else {
-            None
+    // A replica of an earlier release that took the batch over would not see these intents, and would write again.
+    let version = if plan.first_intents.is_empty() { payload::VERSION } else { payload::EXTENDED };
+    payload::encode_as(
+        version,
+        &StoredPlan {
+            id: plan.id.clone(),
+            created_at: plan.created_at,
+            caller: Arc::clone(&plan.caller),
+            thread_id: plan.thread_id.clone(),
+            thread_version: plan.thread_version,
+            format: plan.format,
+            calls: (!plan.is_queued).then(|| Cow::from(&plan.calls)),
+            queued_calls: plan.is_queued.then(|| Cow::from(&plan.calls)),
+            start: Cow::Borrowed(&plan.start),
+            context: Cow::Borrowed(&plan.context),
+            secret_keys: plan.secret_keys.clone(),
+            toolset: plan.toolset.clone(),
+            messages_key: plan.messages_key.clone(),
+            on_error: plan.on_error.clone(),
+            reduce: plan.reduce,
+            can_ask: plan.audience == Audience::Anyone,
+            elicits_approvals: if let Audience::Elicited { may_approve } = plan.audience {
+                Some(may_approve)
+            } else {
+                None
+            },
+            takes_only_links: plan.audience == Audience::Linked,
+            resumes_itself: plan.resumes_itself,
+            role: Cow::Borrowed(&plan.role),
+            first_intents: plan.first_intents.clone(),
+            is_lone_call: plan.is_lone_call,
+            wants_another_turn: plan.wants_another_turn,
+            mark: plan.mark,
         },
-        takes_only_links: plan.audience == Audience::Linked,
-        resumes_itself: plan.resumes_itself,
-        role: Cow::Borrowed(&plan.role),
-        is_lone_call: plan.is_lone_call,
-        wants_another_turn: plan.wants_another_turn,
-        mark: plan.mark,
-    })
+    )
 }
 
 pub fn decode_plan(bytes: &[u8]) -> storage::Result<Plan> {
@@ -112,6 +120,7 @@ pub fn decode_plan(bytes: &[u8]) -> storage::Result<Plan> {
         },
         resumes_itself: stored.resumes_itself,
         role: stored.role.into_owned(),
+        first_intents: stored.first_intents,
         is_lone_call: stored.is_lone_call,
         wants_another_turn: stored.wants_another_turn,
         mark: stored.mark,

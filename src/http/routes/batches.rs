@@ -8,7 +8,6 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::config_text::Period;
 use crate::engine::{Answer, Answers, Decisions};
 use crate::http::body::JsonBody;
 use crate::http::caller::{Approve, Caller, Execute, ExecuteOrApprove, InPath, InQuery, Users};
@@ -16,6 +15,7 @@ use crate::http::{Shared, respond};
 use crate::model::Refusal;
 use crate::paging::{self, Paging};
 use crate::storage::{BatchFilter, BatchStatus, Storage};
+use crate::units::Period;
 
 pub fn routes() -> OpenApiRouter<Shared> {
     OpenApiRouter::new()

@@ -9,13 +9,13 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::config_text::Period;
 use crate::engine::{CallEntry, CallFilter, CallStatus, Statistics};
 use crate::http::Shared;
 use crate::http::caller::{Caller, ExecuteOrApprove, InQuery, Users};
 use crate::model::{ErrorCode, Refusal};
 use crate::paging::{self, Paging};
 use crate::storage::Storage;
+use crate::units::Period;
 use crate::{clock, text};
 
 const DAY: i64 = 24 * 3600 * 1000;

@@ -15,13 +15,13 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::config_text::Size;
 use crate::http::caller::{Caller, Execute, InPath, InQuery};
 use crate::http::{Shared, body};
 use crate::model::{FileRef, Principal, Refusal, RefusalCode};
 use crate::paging::Paging;
 use crate::source::files::{Entry, EntryKind, FileError, FilePath, Folder, Location, Per};
 use crate::template::URL_COMPONENT;
+use crate::units::Size;
 
 /// Where a folder has no quota.
 const LARGEST_UPLOAD: Size = Size::mebibytes(4096);

@@ -3,18 +3,17 @@
 
 mod host;
 mod turns;
-mod waits;
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-pub use waits::callback_signal;
+pub use host::callback_signal;
 
 use self::host::{Durable, Stop};
-use super::attempt::run_body;
 use super::branch::Halt;
 use super::frame::Frame;
+use super::invoke::run_body;
 use super::journal::{Entry, Run};
 use super::once;
 use crate::json::Object;

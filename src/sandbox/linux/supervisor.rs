@@ -12,8 +12,8 @@ use libc::pid_t;
 use super::family::Census;
 use super::mediator::Mediator;
 use super::{family, filesystem, landlock_abi, sys, syscalls};
-use crate::config_text::Size;
 use crate::sandbox::{NOTICE, Policy, parent_id};
+use crate::units::Size;
 
 const COUNT_INTERVAL: Duration = Duration::from_millis(25);
 /// As a shell reports a command that it could not run, and one that was killed.

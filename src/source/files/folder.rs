@@ -12,8 +12,8 @@ use tokio_util::sync::CancellationToken;
 use utoipa::ToSchema;
 
 use super::{FileError, FilePath, FileSource, Location, names};
-use crate::config_text::Size;
 use crate::model::FileRef;
+use crate::units::Size;
 
 const DRAFT_PREFIX: &str = ".toolyard-draft-";
 

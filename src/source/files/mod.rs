@@ -17,9 +17,10 @@ pub use folder::{Entry, EntryKind, Folder};
 pub use lines::Lines;
 pub use path::{FilePath, LONGEST_PATH};
 
-use crate::config_text::{Place, Size};
+use crate::config_text::Place;
 use crate::keyed_lock::{KeyedGuard, KeyedLock};
 use crate::model::{CallError, ErrorCode, Facts, Key, Space};
+use crate::units::Size;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

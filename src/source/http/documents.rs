@@ -11,10 +11,11 @@ use regex::Regex;
 use url::Url;
 
 use super::{Failed, HttpSource, Received, available_headers, decode_text, header_map, read_capped};
-use crate::config_text::{Size, as_json};
+use crate::config_text::as_json;
 use crate::model::{CallError, ErrorCode};
 use crate::oauth::with_bearer;
 use crate::template::Scope;
+use crate::units::Size;
 
 const LARGEST: Size = Size::mebibytes(64);
 const MOST_DOCUMENTS: usize = 10_000;

@@ -194,7 +194,7 @@ impl HttpSource {
             let response = outgoing.headers(headers.clone()).send().await;
             let response = response.map_err(|error| self.broken(error, writes, may_have_acted))?;
             let Some(next) = redirect_target(&response) else {
-                return self.read(response, request, may_have_acted).await;
+                return self.read(response, request, own_headers, may_have_acted).await;
             };
             let redirect = Redirect::of(response.status().as_u16(), &method, &url, &next);
             may_have_acted |= redirect != Redirect::Moved;

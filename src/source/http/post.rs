@@ -12,10 +12,10 @@ use super::{
     render_headers, retry_after,
 };
 use crate::capacity::Place;
-use crate::config_text::Size;
 use crate::model::{CallError, ErrorCode};
 use crate::oauth::with_bearer;
 use crate::template::Scope;
+use crate::units::Size;
 
 const DESCRIPTION_PATIENCE: Duration = Duration::from_secs(15);
 

@@ -4,7 +4,8 @@ use reqwest::Response;
 use reqwest::header::HeaderMap;
 
 use super::{
-    Failed, HttpSource, Received, Request, content_type, decode_text, download, read_capped, retry_after,
+    Failed, HttpSource, Received, Request, content_type, decode_text, download, mask_headers, read_capped,
+    retry_after,
 };
 use crate::json::{self, Object};
 use crate::model::{Block, Effect, ErrorCode, Outcome, Output};
@@ -14,13 +15,14 @@ impl HttpSource {
         &self,
         response: Response,
         request: &Request<'_>,
+        own_headers: &[(String, String)],
         may_have_acted: bool,
     ) -> Outcome {
         let shown = shown_headers(
             response.headers(),
             self.response_headers.iter().chain(request.shown_headers.iter().copied()),
         );
-        match self.read_body(response, request, may_have_acted).await {
+        match self.read_body(response, request, own_headers, may_have_acted).await {
             Ok(output) => Ok(Output { headers: shown, ..output }),
             Err(mut error) => {
                 error.message.extend(Output::header_lines(&shown).map(|line| format!("\n[{line}]")));
@@ -29,7 +31,13 @@ impl HttpSource {
         }
     }
 
-    async fn read_body(&self, response: Response, request: &Request<'_>, may_have_acted: bool) -> Outcome {
+    async fn read_body(
+        &self,
+        response: Response,
+        request: &Request<'_>,
+        own_headers: &[(String, String)],
+        may_have_acted: bool,
+    ) -> Outcome {
         let (writes, limits) = (request.effect == Effect::Write, &request.facts.limits);
         let (url, status, headers) = (response.url().clone(), response.status(), response.headers().clone());
         let files = request
@@ -55,9 +63,11 @@ impl HttpSource {
         }
         let unsaved =
             if files.is_some() { ". They were not saved, since this call has no thread" } else { "" };
-        let text = decode_text(&bytes, &headers)
+        let mut text = decode_text(&bytes, &headers)
             .unwrap_or_else(|| format!("[{} bytes that are not text{unsaved}]", bytes.len()));
         if !status.is_success() {
+            // Before it is cut, which could leave most of a credential.
+            mask_headers(own_headers, &mut text);
             let is_not_applied = !may_have_acted && self.not_applied.is_proved_by(status);
             let error = Failed { status, body: &text, retry_after: retry_after(&headers), is_not_applied }
                 .into_error(writes);

@@ -5,8 +5,8 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap};
 
 use crate::capacity::long_work;
 use crate::capacity::memory::Held;
-use crate::config_text::Size;
 use crate::model::CallError;
+use crate::units::Size;
 
 /// A body after decompression, up to a cap.
 pub struct Received {

@@ -169,11 +169,19 @@ impl McpSource {
             return oauth::with_token(self.login(), None, list).await;
         };
         // Nobody's token is borrowed from a server that lists its tools to all.
-        let (mut listed, mut token) = (list(None).await, None);
-        for _ in 0..2 {
-            if listed.as_ref().is_err_and(|error| error.code == ErrorCode::ToolError) {
-                let Some(next) = login.token_for_listing(&scope, token.as_deref()).await else { break };
-                listed = list(Some(token.insert(next).clone())).await;
+        let is_refused = |listed: &Result<_, CallError>| {
+            listed.as_ref().is_err_and(|error| error.code == ErrorCode::ToolError)
+        };
+        let mut listed = list(None).await;
+        let holders = if is_refused(&listed) { login.holders_for_listing(&scope).await } else { Vec::new() };
+        for holder in holders {
+            let mut rejected = None;
+            for _ in 0..2 {
+                let Ok(Some(token)) = login.user_token(&holder, rejected.as_deref()).await else { break };
+                listed = list(Some(rejected.insert(token).clone())).await;
+                if !is_refused(&listed) {
+                    return listed;
+                }
             }
         }
         listed

@@ -6,19 +6,18 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::sqlite::{self, SqliteDriver};
-use super::table::{Room, spill};
-use super::{Access, Driver, Failure, Job, Statement, Table, database_error};
-use crate::capacity::helper;
+use super::table::Room;
+use super::{Failure, Statement, Table};
+use crate::helper;
 use crate::json::Object;
-use crate::model::{CallError, ErrorCode};
+use crate::model::CallError;
 
 #[derive(Serialize, Deserialize)]
 pub struct IsolatedQuery {
-    file: PathBuf,
-    query: Query,
-    room: Room,
-    spills: bool,
+    pub(super) file: PathBuf,
+    pub(super) query: Query,
+    pub(super) room: Room,
+    pub(super) spills: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -27,7 +26,6 @@ pub enum Query {
     Statements(Vec<Statement>, Object),
 }
 
-/// The server's side.
 pub(super) async fn run(file: &Path, query: Query, table: &mut Table) -> Result<(), Failure> {
     let _place = helper::PLACES.take().await;
     let job = IsolatedQuery { file: file.to_owned(), query, room: table.room, spills: table.spill.is_some() };
@@ -44,39 +42,4 @@ pub(super) async fn run(file: &Path, query: Query, table: &mut Table) -> Result<
     let filled = filled?;
     (table.columns, table.rows, table.truncated) = (filled.columns, filled.rows, filled.truncated);
     Ok(())
-}
-
-impl IsolatedQuery {
-    /// The helper's side.
-    pub async fn run(self) -> Result<Table, CallError> {
-        let (sender, mut spilled) = spill();
-        let mut table = Table::new(self.room.rows, self.room.bytes, self.spills.then_some(sender));
-        let driver = SqliteDriver::in_helper(&self.file, self.spills);
-        let query = async {
-            let job = Job { access: Access::Guarded, settings: Vec::new(), table: &mut table };
-            let ran = match &self.query {
-                Query::Verbatim(query) => driver.run_verbatim(query, job).await,
-                Query::Statements(statements, args) => driver.run(statements, args, job).await,
-            };
-            table.close();
-            ran
-        };
-        let send_rows = async {
-            while let Some(rows) = spilled.next_rows().await
-                && helper::send_part(&rows).is_ok()
-            {}
-        };
-        match tokio::join!(query, send_rows).0 {
-            Ok(()) => Ok(table),
-            Err(Failure::Call(error)) => Err(error),
-            Err(Failure::Database(sqlx::Error::Database(error))) => Err(sqlite::explain(&*error)),
-            Err(Failure::Database(sqlx::Error::Io(_))) => {
-                Err(ErrorCode::Unavailable.error("The database is unavailable."))
-            }
-            Err(Failure::Database(error) | Failure::PartlyApplied(error)) => {
-                Err(database_error(error.to_string()))
-            }
-            Err(Failure::InDoubt) => Err(CallError::outcome_unknown()),
-        }
-    }
 }

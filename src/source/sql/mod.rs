@@ -3,6 +3,7 @@
 mod catalog;
 mod fitting;
 mod guard;
+mod in_helper;
 mod isolated;
 mod lexer;
 mod mysql;

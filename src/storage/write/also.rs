@@ -26,6 +26,8 @@ pub enum Also {
     CloseSignal(Key),
     /// Closes and erases all the signals of this batch.
     CloseSignals(String),
+    /// Erases the progress of this batch, which has ended.
+    EraseSteps(String),
     Errand(NewErrand),
     /// The write is this errand's work. It is stale if someone else has done it.
     FinishErrand(Key),
@@ -52,6 +54,9 @@ impl Also {
             }
             Self::CloseSignal(key) => (close().then(" where key = $1").bind(key), false),
             Self::CloseSignals(batch) => (close().then(" where batch = $1").bind(batch.as_str()), false),
+            Self::EraseSteps(batch) => {
+                (Sql::new("delete from toolyard_steps where batch = $1").bind(batch.as_str()), false)
+            }
             Self::Errand(NewErrand { id, lane, thread, due_in, payload }) => {
                 let sql = Sql::new(
                     "insert into toolyard_errands (id, lane, due_at, created_at, payload, thread)

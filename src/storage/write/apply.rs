@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::{BatchChange, BatchWrite, Steps, ThreadWrite, Write};
+use super::{BatchChange, BatchWrite, Fence, NewBatch, Steps, ThreadWrite, Write};
 use crate::model::Key;
 use crate::storage::Result;
 use crate::storage::database::{Connection, Transaction};
 use crate::storage::history::end_user;
-use crate::storage::sql::{Param, Sql};
+use crate::storage::sql::{Param, Row, Sql};
 
 /// Commits every write, or else none and gives the indexes of those that were stale. No two share a thread.
 pub async fn all_or_none(mut transaction: Transaction, writes: &[&Write]) -> Result<Vec<usize>> {
@@ -89,103 +89,134 @@ async fn write_threads(connection: &mut Connection, writes: &[&Write]) -> Result
 
 async fn write_batches(connection: &mut Connection, writes: &[&Write]) -> Result<Vec<usize>> {
     let mut batches: Vec<_> = (writes.iter().enumerate())
-        .flat_map(|(index, write)| write.batches().map(move |batch| (index, write.fence.0, batch)))
+        .flat_map(|(index, write)| write.batches().map(move |batch| (index, write.fence, batch)))
         .collect();
     batches.sort_by_key(|(_, _, batch)| &batch.id);
 
-    let (mut stale, mut inserts, mut steps, mut finished) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    for (index, fence, BatchWrite { id, change }) in batches {
-        let id = id.as_str();
-        let fenced = match change {
-            BatchChange::Insert(new) => {
-                steps.extend(step_rows(id, &new.steps));
-                inserts.push((index, id, fence, new));
-                continue;
-            }
-            BatchChange::Delete { expected } => {
-                finished.push(id);
-                Sql::new("delete from toolyard_batches where id = $1 and fence = $2")
-                    .bind(id)
-                    .bind(expected.0)
-            }
-            BatchChange::Steps { expected, steps: changed } => {
-                steps.extend(step_rows(id, changed));
-                // The lock keeps a takeover from reading the steps before this one is among them.
-                Sql::new("update toolyard_batches set fence = fence where id = $1 and fence = $2")
-                    .bind(id)
-                    .bind(expected.0)
-            }
-            BatchChange::Update { expected, status, due_in, plan, answer, marks, record, steps: changed } => {
-                steps.extend(step_rows(id, changed));
-                finished.extend(status.is_finished().then_some(id));
-                Sql::new(
-                    "update toolyard_batches set fence = $3, status = $4, due_at = {now} + $5, answer = $6,
-                       plan = case when $4 in ('running', 'waiting') then coalesce($7, plan) end,
-                       marks = coalesce($8, marks), long_marks = case when $8 is null then long_marks else $9 end,
-                       record = coalesce($10, record)
-                     where id = $1 and fence = $2",
-                )
-                .bind(id)
-                .bind(expected.0)
-                .bind(fence)
-                .bind(status.as_str())
-                .bind(*due_in)
-                .bind(answer)
-                .bind(plan.as_ref()).bind(marks.as_ref().map(|marks| marks.short.as_str())).bind(marks.as_ref().and_then(|marks| marks.long.as_deref())).bind(record.as_ref())
-            }
+    let (mut stale, mut steps) = (Vec::new(), Vec::new());
+    for (index, _, BatchWrite { id, change }) in &batches {
+        let (BatchChange::Delete { expected } | BatchChange::Steps { expected, .. }) = change else {
+            continue;
         };
-        if connection.execute(&fenced).await? == 0 {
-            stale.push(index);
-        }
+        // The update's lock keeps a takeover from reading the steps before these are among them.
+        let statement = if matches!(change, BatchChange::Delete { .. }) {
+            "delete from toolyard_batches"
+        } else {
+            "update toolyard_batches set fence = fence"
+        };
+        let fenced =
+            Sql::new(statement).then(" where id = $1 and fence = $2").bind(id.as_str()).bind(expected.0);
+        stale.extend((connection.execute(&fenced).await? == 0).then_some(*index));
     }
+    stale.extend(update_batches(connection, &batches).await?);
     if !stale.is_empty() {
         return Ok(stale);
+    }
+    for (_, _, BatchWrite { id, change }) in &batches {
+        if let BatchChange::Insert(NewBatch { steps: rows, .. })
+        | BatchChange::Update { steps: rows, .. }
+        | BatchChange::Steps { steps: rows, .. } = change
+        {
+            steps.extend(step_rows(id, rows));
+        }
     }
     let upsert = "insert into toolyard_steps (batch, position, payload) {rows}
                   on conflict (batch, position) do update set payload = excluded.payload";
     insert_all(connection, upsert, &steps).await?;
-    for id in finished {
-        connection.execute(&Sql::new("delete from toolyard_steps where batch = $1").bind(id)).await?;
+    insert_batches(connection, &batches).await
+}
+
+/// A change to a batch, with the place and the fence of its write.
+type Placed<'a> = (usize, Fence, &'a BatchWrite);
+
+/// Runs a statement that gives the id of each batch that it wrote. The rest are stale.
+async fn unwritten<const N: usize>(
+    connection: &mut Connection,
+    statement: &'static str,
+    rows: Vec<(usize, &str, [Param<'_>; N])>,
+) -> Result<Vec<usize>> {
+    if rows.is_empty() {
+        return Ok(Vec::new());
     }
-    if !inserts.is_empty() {
-        let owners: Vec<_> =
-            inserts.iter().map(|(.., new)| (new.space.key(&[]), end_user(&new.space))).collect();
-        let rows = inserts.iter().zip(&owners).map(|((_, id, fence, new), (space, (tenant, user)))| {
-            [
-                (*id).into(),
-                space.into(),
-                new.thread.as_ref().into(),
-                new.idempotency_key.as_ref().into(),
-                new.fingerprint.as_ref().into(),
-                (*fence).into(),
-                new.status.as_str().into(),
-                new.due_in.into(),
-                new.plan.as_ref().into(),
-                (&new.answer).into(),
-                tenant.as_ref().into(),
-                (*user).into(),
-                (&new.record).into(),
-                new.marks.short.as_str().into(),
-                new.marks.long.as_deref().into(),
-            ]
-        });
-        // Without the `where`, SQLite would read `on` as part of a join.
-        let insert = Sql::with_rows(
-            "with given (id, space, thread, key, fingerprint, fence, status, due_in, plan, answer,
-                         tenant, user_id, record, marks, long_marks) as ({rows})
-             insert into toolyard_batches
-               (id, space, thread, idempotency_key, fingerprint, fence, status, due_at, cancel_requested, plan, answer,
-                tenant, user_id, record, marks, long_marks)
-             select id, space, thread, key, fingerprint, fence, status, {now} + due_in, 0, plan, answer,
-               tenant, user_id, record, marks, long_marks from given
-             where true on conflict do nothing returning id",
-            rows,
-        );
-        let written: HashSet<String> =
-            connection.fetch(&insert).await?.iter_mut().map(|row| row.take()).collect::<Result<_>>()?;
-        stale.extend(inserts.iter().filter(|(_, id, ..)| !written.contains(*id)).map(|(index, ..)| *index));
-    }
-    Ok(stale)
+    let mut written = connection.fetch(&Sql::with_rows(statement, rows.iter().map(|(.., row)| *row))).await?;
+    let written: HashSet<Option<String>> = written.iter_mut().map(Row::take).collect::<Result<_>>()?;
+    Ok(rows
+        .into_iter()
+        .filter(|(_, id, _)| !written.contains(&Some((*id).to_owned())))
+        .map(|(index, ..)| index)
+        .collect())
+}
+
+/// An upsert, as for threads. The expected fence rides in `cancel_requested`, and a row that is inserted has no space.
+async fn update_batches(connection: &mut Connection, batches: &[Placed<'_>]) -> Result<Vec<usize>> {
+    let rows = batches.iter().filter_map(|(index, fence, BatchWrite { id, change })| {
+        let BatchChange::Update { expected, status, due_in, plan, answer, marks, record, .. } = change else {
+            return None;
+        };
+        let (short, long) = marks.as_ref().map(|marks| (marks.short.as_str(), marks.long.as_deref())).unzip();
+        let row = [
+            id.as_str().into(),
+            (&[][..]).into(),
+            fence.0.into(),
+            status.as_str().into(),
+            (*due_in).into(),
+            expected.0.into(),
+            plan.as_ref().into(),
+            answer.into(),
+            record.as_ref().into(),
+            short.into(),
+            long.flatten().into(),
+        ];
+        Some((*index, id.as_str(), row))
+    });
+    let upsert = "insert into toolyard_batches as b
+           (id, space, fence, status, due_at, cancel_requested, plan, answer, record, marks, long_marks) {rows}
+         on conflict (id) do update set
+           fence = excluded.fence, status = excluded.status, due_at = {now} + excluded.due_at, answer = excluded.answer,
+           plan = case when excluded.status in ('running', 'waiting') then coalesce(excluded.plan, b.plan) end,
+           record = coalesce(excluded.record, b.record), marks = coalesce(excluded.marks, b.marks),
+           long_marks = case when excluded.marks is null then b.long_marks else excluded.long_marks end
+         where b.fence = excluded.cancel_requested
+         returning case when length(space) > 0 then id end";
+    unwritten(connection, upsert, rows.collect()).await
+}
+
+async fn insert_batches(connection: &mut Connection, batches: &[Placed<'_>]) -> Result<Vec<usize>> {
+    let new = batches.iter().filter_map(|(index, fence, BatchWrite { id, change })| {
+        let BatchChange::Insert(new) = change else { return None };
+        Some((*index, id.as_str(), fence, new, new.space.key(&[]), end_user(&new.space)))
+    });
+    let new: Vec<_> = new.collect();
+    let rows = new.iter().map(|(index, id, fence, new, space, (tenant, user))| {
+        let row = [
+            (*id).into(),
+            space.into(),
+            new.thread.as_ref().into(),
+            new.idempotency_key.as_ref().into(),
+            new.fingerprint.as_ref().into(),
+            fence.0.into(),
+            new.status.as_str().into(),
+            new.due_in.into(),
+            new.plan.as_ref().into(),
+            (&new.answer).into(),
+            tenant.as_ref().into(),
+            (*user).into(),
+            (&new.record).into(),
+            new.marks.short.as_str().into(),
+            new.marks.long.as_deref().into(),
+        ];
+        (*index, *id, row)
+    });
+    // Without the `where`, SQLite would read `on` as part of a join.
+    let insert = "with given (id, space, thread, key, fingerprint, fence, status, due_in, plan, answer,
+                     tenant, user_id, record, marks, long_marks) as ({rows})
+         insert into toolyard_batches
+           (id, space, thread, idempotency_key, fingerprint, fence, status, due_at, cancel_requested, plan, answer,
+            tenant, user_id, record, marks, long_marks)
+         select id, space, thread, key, fingerprint, fence, status, {now} + due_in, 0, plan, answer,
+           tenant, user_id, record, marks, long_marks from given
+         where true on conflict do nothing returning id";
+    unwritten(connection, insert, rows.collect()).await
 }
 
 fn step_rows<'a>(batch: &'a str, steps: &'a Steps) -> impl Iterator<Item = [Param<'a>; 3]> {

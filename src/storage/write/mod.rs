@@ -181,10 +181,13 @@ pub(super) fn writer(database: Arc<Database>) -> Writer {
 
 async fn commit(database: Arc<Database>, mut group: Group<Arc<Write>, Verdict>) {
     while !group.is_empty() {
-        // A statement can change a row only once, so a thread's other writes wait for the next round.
-        let mut threads = HashSet::new();
+        // A statement can change a row only once, so a thread's or a batch's other writes wait for the next round.
+        let (mut threads, mut batches) = (HashSet::new(), HashSet::new());
         let is_first = |(write, _): &mut (Arc<Write>, _)| {
+            let updated =
+                write.batch.as_ref().filter(|batch| matches!(batch.change, BatchChange::Update { .. }));
             write.thread.as_ref().is_none_or(|thread| threads.insert(thread.key))
+                && updated.is_none_or(|batch| batches.insert(batch.id.clone()))
         };
         let round: Vec<_> = group.extract_if(.., is_first).collect();
         let writes: Vec<_> = round.iter().map(|(write, _)| &**write).collect();

@@ -9,10 +9,11 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::Ready;
-use crate::config_text::{Period, Place, Placed};
+use crate::config_text::{Place, Placed};
 use crate::json;
 use crate::model::{Effect, JobRequest, Outcome, Service};
 use crate::tool::{Body, Built, Invocation};
+use crate::units::Period;
 
 const LONGEST_WAIT_SECONDS: u64 = 300;
 /// A wait ends this long before its call would time out, so that the model still gets the progress.

@@ -11,8 +11,8 @@ use serde_json::json;
 use url::{Host, Url};
 
 use super::Ready;
-use crate::capacity::helper;
 use crate::config_text::{Place, Problem};
+use crate::helper;
 use crate::model::{CallError, Effect, ErrorCode, Outcome, Output};
 use crate::sandbox::address;
 use crate::source::http::{self, MAX_REDIRECTS};

@@ -42,9 +42,9 @@ def test_the_linter_finds_nothing(tarball):
     assert run("npm", "run", "--silent", "lint") == ""
 
 
-def test_the_linter_finds_nothing_in_the_javascript_of_tests_and_examples():
+def test_the_linter_finds_nothing_in_the_javascript_of_tests_examples_and_benchmarks():
     eslint = npm.installed(CLIENT) / "node_modules/.bin/eslint"
-    assert run(eslint, "--config", "tests/eslint.config.mjs", "tests", "examples", cwd=ROOT) == ""
+    assert run(eslint, "--config", "tests/eslint.config.mjs", "tests", "examples", "bench", cwd=ROOT) == ""
 
 
 def test_its_own_tests_compile_and_pass_against_the_server(tarball, env):

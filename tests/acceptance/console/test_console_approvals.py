@@ -1,40 +1,9 @@
 """Deciding calls that wait, and using a key."""
 
-import pytest
 from playwright.sync_api import expect
 
 from harness import call
-
-WORKER, APPROVER = "worker-key-0123456789abcdef", "approver-key-0123456789abcdef"
-
-
-@pytest.fixture(scope="module")
-def locked(serve_module, config):
-    keys = [{"name": "worker", "key": WORKER}, {"name": "approver", "key": APPROVER, "scopes": ["approve"]}]
-    return serve_module(config | {"auth": {"keys": keys}}, key=WORKER)
-
-
-def ask(server, *calls, **options):
-    response = server.post_calls(*calls, **options)
-    assert response.status_code == 202, response.text
-    return response.json()["id"]
-
-
-def card(page, batch):
-    return page.get_by_role("article", name=f"Batch {batch}")
-
-
-def press(within, name):
-    within.get_by_role("button", name=name, exact=True).click()
-
-
-def contents(server, batch):
-    return [message["content"] for message in server.http.get(f"/v1/batches/{batch}").json()["messages"]]
-
-
-def use_key(page, key):
-    page.get_by_label("API key").fill(key)
-    page.keyboard.press("Enter")
+from harness.console_pages import APPROVER, WORKER, ask, card, contents, press, stop_polling, use_key
 
 
 def test_a_tried_tool_waits_and_is_approved_on_the_spot(visit, server):
@@ -85,7 +54,8 @@ def test_calls_with_one_id_are_rejected_and_answered_separately(visit, server):
     press(pending, "Respond")
     waiting.get_by_label("Response").fill("Paid in cash.")
     press(waiting, "Send response")
-    expect(waiting).to_contain_text("completed")
+    expect(waiting).to_contain_text("answered, not run")
+    expect(pending).to_have_count(0)
     answered, rejected = contents(server, batch)
     assert answered == "Paid in cash."
     assert rejected.startswith("ERROR: ") and "Too generous." in rejected
@@ -103,12 +73,12 @@ def test_a_late_rejection_is_told_that_someone_approved_first(visit, server):
     batch = ask(server, call("pay", account=1, amount=8))
     waiting = card(visit(server, "approvals"), batch)
     press(waiting, "Reject")
-    expect(waiting.get_by_text("No longer waiting")).to_be_hidden()
+    stop_polling(waiting.page)
     decisions = [{"index": 0, "type": "approve"}]
     server.http.post(f"/v1/batches/{batch}/decisions", json={"decisions": decisions}).raise_for_status()
-    expect(waiting.get_by_text("No longer waiting")).to_be_visible()
     press(waiting, "Reject call")
-    expect(waiting.get_by_role("alert")).to_contain_text("Someone else decided first")
+    expect(waiting.get_by_role("alert")).to_contain_text("Approved by anonymous")
+    expect(waiting.get_by_role("alert")).to_contain_text("This call was not rejected.")
     expect(waiting).to_contain_text("Paid 8 to 1.")
 
 
@@ -150,8 +120,8 @@ def test_a_key_reads_an_end_users_threads_and_files(visit, locked):
     use_key(page, WORKER)
     page.get_by_role("link", name="mine").click()
     timeline = page.get_by_role("region", name="Timeline")
-    timeline.get_by_text("note.txt").click()
-    expect(timeline).to_contain_text("Only mine.")
+    timeline.get_by_text("note.txt", exact=True).click()
+    expect(timeline.locator(".file")).to_contain_text("Only mine.")
 
 
 def test_the_approver_can_send_a_secret_that_was_not_stored(visit, serve):

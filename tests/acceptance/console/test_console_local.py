@@ -16,5 +16,6 @@ def test_its_link_signs_in_and_leaves_the_key_out_of_the_address(browser, toolya
     with browser.new_context() as context:
         page = context.new_page()
         page.goto(yard.console_url)
+        page.get_by_role("link", name="Tools", exact=True).click()
         expect(page.get_by_text("greet").first).to_be_visible()
         assert yard.api_key not in page.url

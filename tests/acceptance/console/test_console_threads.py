@@ -8,6 +8,7 @@ from urllib.parse import quote
 from playwright.sync_api import expect
 
 from harness import call
+from harness.console_pages import region, say
 
 MARKUP = "<b>bold</b><script>document.title = 1</script>"
 
@@ -20,14 +21,6 @@ def png(width):
     return (
         b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(bytes(width + 1))) + chunk(b"IEND", b"")
     )
-
-
-def say(server, thread, *messages):
-    server.http.post(f"/v1/threads/{thread}/messages", json={"messages": list(messages)}).raise_for_status()
-
-
-def region(page, name):
-    return page.get_by_role("region", name=name)
 
 
 def test_a_transcript_in_another_providers_format_reads_in_order(visit, server):
@@ -57,7 +50,6 @@ def test_the_timeline_puts_calls_that_ran_in_turn_end_to_end(visit, server):
     expect(timeline.locator(".bar")).to_have_count(3)
     first, second, _ = (bar.bounding_box() for bar in timeline.locator(".bar").all())
     assert second["x"] >= first["x"] + first["width"] - 1
-    timeline.get_by_text("failed").click()
     expect(timeline.get_by_text("invalid_arguments")).to_be_visible()
 
 

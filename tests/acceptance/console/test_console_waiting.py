@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from harness import call
+from harness.console_pages import press, stop_polling
 from harness.durability import contents
 from harness.durability.waiting import answer, comes_to, durable, waits
 
@@ -44,10 +45,6 @@ def shown(visit, server):
     return shown
 
 
-def press(within, name):
-    within.get_by_role("button", name=name, exact=True).click()
-
-
 def test_a_question_is_a_form_that_keeps_waiting_after_a_bad_answer(server, shown):
     batch, card = shown(call("paint"))
     expect(card).to_contain_text("Which <b>colour</b>?")
@@ -85,6 +82,7 @@ def test_a_client_call_is_answered_or_declined(server, shown):
 def test_a_late_answer_is_told_so(server, shown):
     batch, card = shown(call("paint"), call("locate"))
     expect(card).to_be_visible()
+    stop_polling(card.page)
     answer(server, batch, {"result": {"colour": "red"}})
     press(card, "Send answer")
     expect(card.get_by_role("alert")).to_contain_text("answered before")

@@ -65,7 +65,7 @@ def test_payloads_carry_a_format_version_and_a_later_one_is_not_misread(serve, u
     server = serve(config(upstream), database=database)
     server.execute(call("count"), thread="t")
     assert {payload[0] for payload in payloads(database)} == {1}
-    later = "x'027b7d'" if database.startswith("sqlite") else r"'\x027b7d'"
+    later = "x'7f7b7d'" if database.startswith("sqlite") else r"'\x7f7b7d'"
     sql(database, f"update toolyard_threads set state = {later}")
     assert "later release" in problem(server.http.get("/v1/threads/t"), 500, "internal")["detail"]
 

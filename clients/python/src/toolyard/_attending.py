@@ -10,6 +10,7 @@ from typing import Any, cast
 
 from ._http import Resource
 from ._json import encode
+from ._logins import NEED_NOBODY, Logins
 from ._plan import Invoke, Plan, Raised, Sleep, Together
 from ._recent import Recent
 from ._running import Runner, batch_request, unless_failed
@@ -17,8 +18,7 @@ from .batches import Batches
 from .errors import APIError
 from .types import Answer, Answering, Batch, Decision, PendingCall
 
-NEED_NOBODY = ("callback", "timer")
-EVERY_KIND = (*NEED_NOBODY, "approval", "client", "input", "subagent")
+EVERY_KIND = (*NEED_NOBODY, "approval", "client", "input", "subagent", "authorization")
 
 _TURN_POLL = 0.05
 _log = logging.getLogger("toolyard")
@@ -80,18 +80,21 @@ class Attendant:
     secrets: Mapping[str, Any] | None = None
     waits_for: Collection[str] = ()
     """The kinds that it has no means to end, and waits for someone else to."""
+    logins: Logins = dataclasses.field(default_factory=Logins)
     _asking: threading.Lock = dataclasses.field(default_factory=threading.Lock)
 
     @classmethod
     def of(cls, resource: Resource[Any], options: Mapping[str, Any], **more: Any) -> "Attendant":
         secrets = secrets_in(options.get("context"), options.get("secret_context", ()))
         batches = Batches(resource._driver, resource._settings)
-        return cls(batches, options.get("client_tools"), options.get("ask"), secrets=secrets, **more)
+        tools, logins = options.get("client_tools"), Logins(options.get("on_authorization"))
+        return cls(batches, tools, options.get("ask"), secrets=secrets, logins=logins, **more)
 
     def attend(self, batch: Batch, until: Callable[[Batch], bool] = lambda _: False) -> Plan[Batch]:
         """The batch once it has ended, or else the one that waits for the caller: maybe a subagent's."""
         while batch["status"] in ("waiting", "running"):
             pending = batch.get("pending", [])
+            yield from self.logins.show_new(batch)
             if batch["status"] == "running":
                 batch = yield from self.batches._wait(batch["id"])
             elif until(batch):
@@ -112,8 +115,7 @@ class Attendant:
                 if stopped and now["status"] == "waiting" and all(p in pending for p in now["pending"]):
                     return now if _needs_caller(now) else stopped
                 batch = now
-
-            elif all(p["kind"] in self.waits_for for p in pending):
+            elif self.logins.are_awaited(batch) or all(p["kind"] in self.waits_for for p in pending):
                 batch = yield from self._leave_to_others(batch)
             else:
                 return batch
@@ -170,7 +172,11 @@ class Attendant:
         return (yield from self._send(id, answers[1:]))
 
     def _leave_to_others(self, batch: Batch) -> Plan[Batch]:
-        for pending in (p for p in batch["pending"] if p["kind"] not in NEED_NOBODY):
+        if self.logins.are_unseen(batch):
+            # Without the link, which whoever reads the log could use.
+            told = "The batch %s waits for its user to log in. Give `on_authorization` to show them the link."
+            _log.warning(told, batch["id"])
+        for pending in (p for p in batch["pending"] if p["kind"] not in (*NEED_NOBODY, "authorization")):
             told = "`%s` waits in the batch %s, as a `%s` that this program was given no way to end."
             _log.warning(told, pending["name"], batch["id"], pending["kind"])
         return self.batches._news(batch)

@@ -2,10 +2,11 @@
 
 import itertools
 import random
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import httpx
 
@@ -18,6 +19,7 @@ from .types import Id
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _PASSING = (httpx.NetworkError, httpx.TimeoutException, httpx.RemoteProtocolError, httpx.ProxyError)
 _LONGEST_PAUSE = 60.0
+_DOTTED_THREAD = re.compile(r"/v1/threads/((?:%2E){1,2})(/.*)?")
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,13 @@ def path(*segments: str) -> str:
     if "" in segments:
         raise ValueError("An id or a name cannot be empty.")
     return "/v1/" + "/".join(escaped)
+
+
+def _address(request: Request) -> tuple[str, dict[str, Any]]:
+    """A proxy may resolve even escaped dots, so the thread ids `.` and `..` go in the query."""
+    if dotted := _DOTTED_THREAD.fullmatch(request.path):
+        return f"/v1/threads/-{dotted[2] or ''}", given(**request.query, id=unquote(dotted[1]))
+    return request.path, given(**request.query)
 
 
 def refusal(status: int, problem: dict[str, Any], retry_after: float | None = None) -> APIError:
@@ -87,10 +96,11 @@ class Resource(Driven[Driver]):
         headers = {**self._settings.headers, **request.headers}
         if request.json is not None:
             headers["Content-Type"] = "application/json"
+        route, query = _address(request)
         built = self._driver.http.build_request(
             request.method,
-            self._settings.url + request.path,
-            params=given(**request.query),
+            self._settings.url + route,
+            params=query,
             content=None if request.json is None else encode(request.json),
             # As bytes, because ids are any text and httpx would insist on ASCII.
             headers={name.encode(): id_text(value).encode() for name, value in headers.items()},

@@ -3,12 +3,13 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from ._http import Request, Resource, path
 from ._json import given
+from ._logins import Logins
 from ._plan import Driver, Feed, Plan, Sleep, feed, operation
-from .types import Answer, Batch, BatchStatus, Decision, Id
+from .types import Answer, Batch, BatchStatus, Decision, Id, OnAuthorization
 
 # Less than most proxies let a request stay silent.
 _LONGEST_POLL = 25.0
@@ -21,24 +22,50 @@ def _waits_of(batch: Batch) -> str:
 
 class Batches(Resource[Driver]):
     @feed
-    def list(self, *, status: BatchStatus | None = None, thread: Id | None = None) -> Feed[Batch]:
-        """Newest first."""
-        return self._pages(Request("GET", path("batches"), {"status": status, "thread": thread}), "batches")
+    def list(
+        self,
+        *,
+        status: BatchStatus | None = None,
+        thread: Id | None = None,
+        users: Literal["all"] | None = None,
+    ) -> Feed[Batch]:
+        """Newest first. `users="all"` adds those of the tenant's end users, and needs `approve`."""
+        query = {"status": status, "thread": thread, "users": users}
+        return self._pages(Request("GET", path("batches"), query), "batches")
 
     @operation
     def get(self, id: str) -> Plan[Batch]:
         return self._json(Request("GET", path("batches", id)))
 
     @operation
-    def wait(self, id: str, *, timeout: float = math.inf, through_approvals: bool = False) -> Plan[Batch]:
-        """Until the batch has ended or, unless `through_approvals`, waits for something."""
-        return self._wait(id, timeout, through_approvals)
+    def wait(
+        self,
+        id: str,
+        *,
+        timeout: float = math.inf,
+        through_approvals: bool = False,
+        on_authorization: OnAuthorization | None = None,
+    ) -> Plan[Batch]:
+        """Until the batch has ended or, unless `through_approvals`, waits for something.
 
-    def _wait(self, id: str, timeout: float = math.inf, through_approvals: bool = False) -> Plan[Batch]:
-        deadline = time.monotonic() + timeout
-        unfinished = ("running", "waiting") if through_approvals else ("running",)
+        It waits through a login only with `on_authorization`, since nobody else would show the link.
+        """
+        return self._wait(id, timeout, through_approvals, on_authorization)
+
+    def _wait(
+        self,
+        id: str,
+        timeout: float = math.inf,
+        through_approvals: bool = False,
+        on_authorization: OnAuthorization | None = None,
+    ) -> Plan[Batch]:
+        deadline, logins = time.monotonic() + timeout, Logins(on_authorization)
         batch: Batch = yield from self._json(Request("GET", path("batches", id)))
-        while batch["status"] in unfinished:
+        while batch["status"] in ("running", "waiting"):
+            yield from logins.show_new(batch)
+            is_patient = not logins.are_unseen(batch) if through_approvals else logins.are_awaited(batch)
+            if batch["status"] == "waiting" and not is_patient:
+                break
             if (left := deadline - time.monotonic()) <= 0:
                 raise TimeoutError(f"The batch {id} is still {batch['status']} after {timeout} s.")
             batch = yield from self._news(batch, left)
@@ -62,16 +89,28 @@ class Batches(Resource[Driver]):
 
     @operation
     def decide(
-        self, id: str, decisions: Sequence[Decision], *, context: Mapping[str, Any] | None = None
+        self,
+        id: str,
+        decisions: Sequence[Decision],
+        *,
+        context: Mapping[str, Any] | None = None,
+        check_edits: bool = False,
     ) -> Plan[Batch]:
-        """The last decision gives the finished batch. `context` is for `secret_context` values."""
-        return self._decide(id, decisions, context)
+        """The last decision gives the finished batch. `context` is for `secret_context` values.
+
+        With `check_edits`, an edit that the tool would refuse raises, and its call goes on waiting.
+        """
+        return self._decide(id, decisions, context, check_edits)
 
     def _decide(
-        self, id: str, decisions: Sequence[Decision], context: Mapping[str, Any] | None
+        self,
+        id: str,
+        decisions: Sequence[Decision],
+        context: Mapping[str, Any] | None,
+        check_edits: bool = False,
     ) -> Plan[Batch]:
         # The first decision on a call stands, so a repeat changes nothing.
-        body = given(decisions=decisions, context=context)
+        body = given(decisions=decisions, context=context, check_edits=check_edits or None)
         return self._json(Request("POST", path("batches", id, "decisions"), json=body))
 
     @operation

@@ -1,7 +1,7 @@
 """The two clients. They differ only in how they do I/O."""
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import httpx
 from typing_extensions import Self, Unpack
@@ -11,7 +11,10 @@ from ._http import Request, Settings, path
 from ._json import given
 from ._plan import Async, Blocking, Driver, Feed, Plan, awaited, feed, operation
 from ._running import Runner, batch_request
+from .admin import OnceKeys, Users
 from .batches import Batches
+from .call_history import CallHistory
+from .connections import Connections
 from .store import Store
 from .threads import Thread
 from .tools import Tools
@@ -38,12 +41,17 @@ class _Client(Runner[Driver]):
     if not TYPE_CHECKING:
         # A mock is made from the class, and would lack what only `__init__` sets.
         tools, batches, store = Tools, Batches, Store
+        call_history, connections, once, users = CallHistory, Connections, OnceKeys, Users
 
     def __init__(self, driver: Driver, settings: Settings) -> None:
         super().__init__(driver, settings)
         self.tools: Tools[Driver] = Tools(driver, settings)
         self.batches: Batches[Driver] = Batches(driver, settings)
         self.store: Store[Driver] = Store(driver, settings)
+        self.call_history: CallHistory[Driver] = CallHistory(driver, settings)
+        self.connections: Connections[Driver] = Connections(driver, settings)
+        self.once: OnceKeys[Driver] = OnceKeys(driver, settings)
+        self.users: Users[Driver] = Users(driver, settings)
 
     @property
     def url(self) -> str:
@@ -68,8 +76,11 @@ class _Client(Runner[Driver]):
         return Thread(self._driver, self._settings, id)
 
     @feed
-    def threads(self) -> Feed[ThreadState]:
-        return self._pages(Request("GET", path("threads")), "threads")
+    def threads(
+        self, *, order: Literal["id", "updated"] | None = None, prefix: str | None = None
+    ) -> Feed[ThreadState]:
+        """In the order of their ids, or with `order="updated"` newest first."""
+        return self._pages(Request("GET", path("threads"), {"order": order, "prefix": prefix}), "threads")
 
 
 class Toolyard(_Client[Blocking]):

@@ -21,13 +21,15 @@ class StartFailed(ToolyardError):
 
 
 class ApprovalRequired(ToolyardError):
-    """A single call has no result yet, because it waits for a decision on `batch`."""
+    """A single call has no result yet, because it waits in `batch`: for a decision, a login or the like."""
 
     def __init__(self, batch: Batch) -> None:
         super().__init__(batch)
         self.batch = batch
 
     def __str__(self) -> str:
+        if any(each["kind"] == "authorization" for each in self.batch.get("pending", [])):
+            return f"The call waits for its user to log in, at the link in the batch {self.batch['id']}."
         return f"The call waits for a decision on the batch {self.batch['id']}."
 
 

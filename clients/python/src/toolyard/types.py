@@ -1,5 +1,6 @@
 """The API's JSON, typed. Answers are plain dicts, so fields that a newer server adds come through."""
 
+import datetime
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, Protocol
@@ -32,7 +33,13 @@ Format = Literal[
     "vercel",
 ]
 BatchStatus = Literal["running", "waiting", "completed", "failed", "cancelled"]
+CallStatus = Literal["success", "error", "pending", "waiting", "running"]
+DecisionType = Literal["approve", "edit", "reject", "respond"]
 Content = str | list[dict[str, Any]]
+
+
+Moment = str | datetime.date | datetime.timedelta
+"""A time, a date, or a period before now such as `24h`. A `datetime` with no zone is local."""
 
 
 class CallError(TypedDict):
@@ -56,10 +63,23 @@ class NestedCall(TypedDict):
     code: NotRequired[str]
 
 
+class Decided(TypedDict):
+    type: DecisionType
+    by: str
+    at: str
+    args: NotRequired[dict[str, Any]]
+    message: NotRequired[str]
+
+
+class NestedDecision(Decided):
+    id: str
+    name: str
+
+
 class CallResult(TypedDict):
     tool_call_id: str
     name: str
-    status: Literal["success", "error", "pending", "waiting", "running"]
+    status: CallStatus
     started_ms: NotRequired[float]
     duration_ms: NotRequired[float]
     artifact: NotRequired[Any]
@@ -70,6 +90,8 @@ class CallResult(TypedDict):
     via: NotRequired[str]
     nested: NotRequired[list[NestedCall]]
     error: NotRequired[CallError]
+    decision: NotRequired[Decided]
+    nested_decisions: NotRequired[list[NestedDecision]]
     job: NotRequired[str]
     progress: NotRequired[Any]
 
@@ -78,7 +100,43 @@ class CallAnswer(CallResult):
     content: Content
 
 
-PendingKind = Literal["approval", "client", "input", "callback", "timer", "subagent"]
+class RecordedCall(CallResult):
+    batch_id: str
+    index: NotRequired[int]
+    thread: NotRequired[str]
+    caller: NotRequired[str]
+    user: NotRequired[str]
+    created_at: str
+    expires_at: NotRequired[str]
+    args: NotRequired[dict[str, Any]]
+    args_cut: NotRequired[bool]
+    content: NotRequired[str]
+
+
+class Figures(TypedDict):
+    calls: int
+    errors: int
+    p50_ms: float
+    p95_ms: float
+
+
+class StepStatistics(Figures):
+    at: str
+
+
+class ToolStatistics(Figures):
+    name: str
+    codes: dict[str, int]
+    series: NotRequired[list[StepStatistics]]
+
+
+class Statistics(TypedDict):
+    tools: list[ToolStatistics]
+    since: str
+    until: str
+
+
+PendingKind = Literal["approval", "client", "input", "callback", "timer", "subagent", "authorization"]
 
 
 class PendingCall(TypedDict):
@@ -96,6 +154,9 @@ class PendingCall(TypedDict):
     schema: NotRequired[Any]
     thread: NotRequired[str]
     agent: NotRequired[str]
+    source: NotRequired[str]
+    url: NotRequired[str]
+    secret_context: NotRequired[list[str]]
 
 
 class Ignored(TypedDict):
@@ -103,6 +164,7 @@ class Ignored(TypedDict):
     tool_call_id: NotRequired[str]
     index: NotRequired[int]
     reason: str
+    decision: NotRequired[Decided]
 
 
 class ThreadVersion(TypedDict):
@@ -123,6 +185,7 @@ class Batch(TypedDict):
     next: NotRequired[Literal["model", "end", "approval", "pending"]]
     agent: NotRequired[str]
     thread: NotRequired[ThreadVersion]
+    user: NotRequired[str]
     created_at: str
 
 
@@ -155,7 +218,7 @@ Event = Started | Progress | Result | Done
 
 
 class Decision(TypedDict):
-    type: Literal["approve", "edit", "reject", "respond"]
+    type: DecisionType
     id: NotRequired[str]
     tool_call_id: NotRequired[str]
     index: NotRequired[int]
@@ -249,6 +312,28 @@ class Found(TypedDict):
     warning: NotRequired[str]
 
 
+class Connection(TypedDict):
+    source: str
+    user: str
+    scopes: list[str]
+    created_at: str
+    updated_at: str
+
+
+class Link(TypedDict):
+    url: str
+    expires_at: str
+
+
+class OnceKey(TypedDict):
+    id: str
+    tool: str
+    state: Literal["held", "done", "unknown"]
+    batch_id: str
+    created_at: str
+    expires_at: str
+
+
 class ErrorHandler(TypedDict, total=False):
     message: str
     catch: Sequence[str]
@@ -288,6 +373,9 @@ class ThreadOptions(BatchOptions, Preconditions, total=False):
 Model = Callable[[dict[str, Any]], object]
 """Takes the `request` of `prompt`, and gives the provider's response."""
 
+OnAuthorization = Callable[[PendingCall], object]
+"""Is given an `authorization` for each login that is needed, to show its `url`. The client then waits."""
+
 
 class Answering(TypedDict, total=False):
     """How this program itself ends the waits of a batch."""
@@ -296,6 +384,7 @@ class Answering(TypedDict, total=False):
     """By name, the functions of the tools that have `client: true`. Each gets its arguments by name."""
     ask: Callable[[PendingCall], Any]
     """Is given each `approval` and `input`. It gives a boolean or a decision, or the answer."""
+    on_authorization: OnAuthorization
     secret_context: Collection[str]
     """The server's `auth.secret_context` keys, which are sent again with each reply."""
 
@@ -313,6 +402,7 @@ class Waiting(TypedDict, total=False):
 
     client_tools: Mapping[str, Callable[..., Any]]
     ask: Callable[[PendingCall], Any]
+    on_authorization: OnAuthorization
     subagent_model: Model
     """Runs the subagents, as `thread.run` would."""
     subagent_format: Format

@@ -75,6 +75,7 @@ fn batch_of_one(context: &Context, position: usize) -> Box<Batch> {
         format: Format::Langchain,
         thread_version: None,
         mark: None,
+        first_intents: Vec::new(),
         role: Role::Job { on_stored_thread: parent.stored_thread().is_some() },
         ..parent.clone()
     };
@@ -86,6 +87,7 @@ fn batch_of_one(context: &Context, position: usize) -> Box<Batch> {
         thread: None,
         progress: vec![progress],
         lease: None,
+        has_steps: true.into(),
     })
 }
 

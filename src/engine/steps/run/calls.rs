@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use serde_json::json;
+use tokio::time::timeout;
 
 use super::background;
 use super::context::Context;
@@ -19,6 +20,9 @@ use crate::policy::{
     Tool,
 };
 use crate::{json, telemetry};
+
+/// Siblings mostly finish together, so a result waits this long for the commit before it is stored by itself.
+const FOR_SIBLINGS: Duration = Duration::from_millis(5);
 
 enum CallEnd {
     Finished,
@@ -35,10 +39,13 @@ pub async fn run_all(context: &Context<'_>) -> Result<(), Interruption> {
     let is_held = progress::held_back(&context.recorder.all());
     let mut queued = predecessors(context, &tools);
     queued.retain(|(position, _)| !is_done[*position] && !is_held[*position]);
+    let is_followed: Vec<_> = queued.iter().flat_map(|(_, before)| before).copied().collect();
     let (mut running, mut storage_failure) = (FuturesUnordered::new(), None);
     loop {
         let ready = queued.extract_if(.., |(_, before)| before.iter().all(|earlier| is_done[*earlier]));
-        running.extend(ready.map(|(at, _)| run_one(context, at, &tools[at]).map(move |end| (at, end))));
+        running.extend(ready.map(|(at, _)| {
+            run_one(context, at, &tools[at], is_followed.contains(&at)).map(move |end| (at, end))
+        }));
         let Some((position, end)) = running.next().await else { break };
         let has_followers = || queued.iter().any(|(_, before)| before.contains(&position));
         match end {
@@ -117,6 +124,7 @@ async fn run_one(
     context: &Context<'_>,
     position: usize,
     tool: &Result<&Tool, CallError>,
+    is_followed: bool,
 ) -> Result<CallEnd, Interruption> {
     let Batch { plan, catalog, lease, .. } = context.batch;
     let (call, started_ms) = (&plan.calls[position], context.age_ms());
@@ -173,9 +181,17 @@ async fn run_one(
 
     // A result is stored if running its call again would matter. The batch's last goes with the commit.
     let has_effect = tool.as_ref().is_ok_and(|tool| tool.spec.effect != Effect::Read);
-    if !has_effect || lease.is_none() || context.recorder.all().iter().all(Progress::is_finished) {
+    if lease.is_some() && context.recorder.all().iter().all(Progress::is_finished) {
+        context.recorder.all_finished.notify_waiters();
         return Ok(CallEnd::Finished);
     }
+    if !has_effect
+        || lease.is_none()
+        || (!is_followed && timeout(FOR_SIBLINGS, context.recorder.all_finished.notified()).await.is_ok())
+    {
+        return Ok(CallEnd::Finished);
+    }
+
     match Box::pin(context.recorder.store(position, Store::Result)).await {
         Ok(()) => Ok(CallEnd::Finished),
         // If storage is really down the commit fails too, and the result is salvaged from there.

@@ -271,7 +271,13 @@ impl BatchContext for Context<'_> {
     }
 
     async fn start_subagent(&self, task: Task<'_>) -> Result<Result<String, CallError>, Interruption> {
-        subagent::start(self, task).await
+        let from = subagent::Delegator {
+            batch: self.batch,
+            storage: &self.engine.storage,
+            limits: &self.facts.limits,
+            subagents: &self.subagents,
+        };
+        subagent::start(&from, task).await
     }
 
     async fn confirm_lease(&self) -> Result<(), Interruption> {

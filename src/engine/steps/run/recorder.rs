@@ -1,7 +1,10 @@
 //! Brings the ledger up to date with running calls, one write at a time for each.
 
+use std::sync::atomic::Ordering;
+
 use futures_util::future::BoxFuture;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use tokio::sync::Notify;
 
 use crate::engine::batch::Batch;
 use crate::engine::ledger;
@@ -16,6 +19,8 @@ pub struct Recorder<'a> {
     storage: &'a Storage,
     batch: &'a Batch,
     pub caps: Caps,
+    /// Told when the last call has finished.
+    pub all_finished: Notify,
     progress: Mutex<Vec<Progress>>,
     /// A write lands even if whoever began it is dropped, so the next must see it out, or it could land after that one.
     under_way: Vec<tokio::sync::Mutex<UnderWay<'a>>>,
@@ -24,7 +29,7 @@ pub struct Recorder<'a> {
 impl<'a> Recorder<'a> {
     pub fn new(storage: &'a Storage, batch: &'a Batch, progress: Vec<Progress>, caps: Caps) -> Self {
         let under_way = batch.lease.iter().flat_map(|_| &progress).map(|_| Default::default()).collect();
-        Self { storage, batch, caps, progress: progress.into(), under_way }
+        Self { storage, batch, caps, progress: progress.into(), under_way, all_finished: Notify::new() }
     }
 
     pub fn all(&self) -> MutexGuard<'_, Vec<Progress>> {
@@ -52,12 +57,17 @@ impl<'a> Recorder<'a> {
     /// The change that stores a call as it is now, or as it will be at another stage.
     pub fn change(&self, position: usize, stage: Option<&Stage>) -> Result<BatchWrite, Interruption> {
         let (fence, mut call) = (self.lease()?.fence, self.call(position));
+        self.batch.has_steps.store(true, Ordering::Relaxed);
         call.counted = self.caps.counted(position);
         Ok(ledger::record(&self.batch.plan.id, fence, position, stage.unwrap_or(&call.stage), &call))
     }
 
     pub async fn store(&self, position: usize, what: Store) -> Result<(), Interruption> {
         self.lease()?;
+        if what == Store::Intent && self.batch.plan.first_intents.contains(&position) {
+            self.call(position).stage = Stage::Started;
+            return Ok(());
+        }
         let mut under_way = self.under_way[position].lock().await;
         see_out(&mut under_way).await?;
         let (revision, is_behind) = {

@@ -1,26 +1,35 @@
 //! Makes the thread on which a subagent does its task. The caller runs it, like any other.
 
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 
-use super::context::Context;
+use crate::engine::batch::Batch;
 use crate::engine::request::read_entries;
 use crate::model::{CallError, ErrorCode, Limits, Refusal};
 use crate::policy::{Interruption, Task};
-use crate::storage::{Also, Write, payload};
+use crate::storage::{Also, Storage, Write, payload};
 use crate::thread::family::{self, Parent, Root};
 use crate::thread::{CURRENT_ROUTE, Cause, Edit, Thread};
 
-pub async fn start(context: &Context<'_>, task: Task<'_>) -> Result<Result<String, CallError>, Interruption> {
-    let (plan, storage) = (&context.batch.plan, &context.engine.storage);
+/// The batch that hands out the task.
+pub struct Delegator<'a> {
+    pub batch: &'a Batch,
+    pub storage: &'a Storage,
+    pub limits: &'a Limits,
+    /// How many subagents it has started.
+    pub subagents: &'a AtomicUsize,
+}
+
+pub async fn start(from: &Delegator<'_>, task: Task<'_>) -> Result<Result<String, CallError>, Interruption> {
+    let (plan, storage) = (&from.batch.plan, from.storage);
     let id = family::child_id(plan.thread_id.as_ref().unwrap_or(&plan.id), task.signal);
     let thread = Thread::load(storage, &plan.caller.space, &id).await?;
     if thread.exists {
         return Ok(Ok(id));
     }
-    let edit = match parent_of(context, &task, &id) {
-        Ok(parent) => first_version(context, &task, &thread, parent).await,
+    let edit = match parent_of(from, &task, &id) {
+        Ok(parent) => first_version(from, &task, &thread, parent).await,
         Err(error) => return Ok(Err(error)),
     };
     let edit = match edit {
@@ -41,8 +50,8 @@ pub async fn start(context: &Context<'_>, task: Task<'_>) -> Result<Result<Strin
     Ok(Ok(id))
 }
 
-fn parent_of(context: &Context, task: &Task, child: &str) -> Result<Parent, CallError> {
-    let (plan, limits) = (&context.batch.plan, &context.facts.limits);
+fn parent_of(from: &Delegator, task: &Task, child: &str) -> Result<Parent, CallError> {
+    let (plan, limits) = (&from.batch.plan, from.limits);
     let above = plan.start.head.parent.as_deref();
     let depth = above.map_or(0, |above| above.depth) + 1;
     let exceeded = |key: &'static str, most| {
@@ -53,7 +62,7 @@ fn parent_of(context: &Context, task: &Task, child: &str) -> Result<Parent, Call
     if depth > limits.call_depth {
         return Err(exceeded("call_depth", limits.call_depth));
     }
-    if context.subagents.fetch_add(1, Ordering::Relaxed) >= limits.subagents {
+    if from.subagents.fetch_add(1, Ordering::Relaxed) >= limits.subagents {
         return Err(exceeded("subagents", limits.subagents));
     }
     Ok(Parent {
@@ -68,17 +77,17 @@ fn parent_of(context: &Context, task: &Task, child: &str) -> Result<Parent, Call
 }
 
 async fn first_version(
-    context: &Context<'_>,
+    from: &Delegator<'_>,
     task: &Task<'_>,
     thread: &Thread,
     parent: Parent,
 ) -> Result<Edit, Refusal> {
-    let (start, rules) = (&context.batch.plan.start, context.batch.catalog.registry.rules());
+    let (start, rules) = (&from.batch.plan.start, from.batch.catalog.registry.rules());
     let mut edit = Edit { state: start.state.clone(), ..Edit::default() };
     edit.state.insert(CURRENT_ROUTE.to_owned(), Value::from(task.agent).into());
     let message =
         read_entries(json!({"role": "user", "content": task.description}), None).map_err(Refusal::invalid)?;
-    edit.add_messages(message, thread, &context.engine.storage, rules).await?;
+    edit.add_messages(message, thread, from.storage, rules).await?;
     (edit.head.tally, edit.head.parent) = (start.head.tally.clone(), Some(parent.into()));
     Ok(edit)
 }

@@ -35,7 +35,7 @@ const ROLE_CHECK: &str = "
             then 'can reach the database server''s files'
         when exists (select from pg_class where has_any_column_privilege(oid, 'select') and relname in (
                      'toolyard_threads', 'toolyard_messages', 'toolyard_versions', 'toolyard_batches',
-                     'toolyard_steps', 'toolyard_once', 'toolyard_items', 'toolyard_tools'))
+                     'toolyard_steps', 'toolyard_once', 'toolyard_items', 'toolyard_tools', 'toolyard_connections'))
             then 'can read Toolyard''s own tables'
     end";
 

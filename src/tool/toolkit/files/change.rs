@@ -4,10 +4,10 @@ use serde::Deserialize;
 
 use super::line_ends::{self, Search};
 use super::{Room, patch, unreadable};
-use crate::config_text::Size;
 use crate::model::Output;
 use crate::source::files::{FileError, FilePath, Folder};
 use crate::text::{self, Charset};
+use crate::units::Size;
 
 /// An edit holds the file in memory.
 const LARGEST_EDIT: Size = Size::mebibytes(64);

@@ -17,11 +17,12 @@ use tokio::process::Command;
 use self::session::{Ran, Session, Sessions};
 use super::functions::interpreter::{Language, ask};
 use super::{Ready, Wanted};
-use crate::config_text::{Period, Place, Problem};
+use crate::config_text::{Place, Problem};
 use crate::json;
 use crate::model::{Block, CallError, Content, ErrorCode, Key, Outcome, Output, Service};
 use crate::tool::process::{Enclosure, EnclosureSettings, Owner, WorkingFolder, shortened, tail};
 use crate::tool::{Body, Invocation, Resources};
+use crate::units::Period;
 
 /// A file in the working folder must not pass for a standard module while the driver imports its own.
 const DRIVER: &str = concat!("import sys; del sys.path[0]\n", include_str!("driver.py"));

@@ -8,8 +8,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from .._attending import EVERY_KIND, NEED_NOBODY
+from .._attending import EVERY_KIND
 from .._http import Request, path
+from .._logins import NEED_NOBODY
 from .._plan import Plan, handled
 from .._recent import Recent
 from ..client import AsyncToolyard, Toolyard

@@ -7,8 +7,8 @@ from langgraph.runtime import Runtime, get_runtime
 from langgraph.types import StreamWriter
 from typing_extensions import Unpack
 
-from .._attending import NEED_NOBODY
 from .._http import path
+from .._logins import NEED_NOBODY
 from .._plan import Plan, handled
 from .._running import batch_request
 from ..client import DEFAULT_RETRIES, DEFAULT_TIMEOUT, AsyncToolyard, Toolyard

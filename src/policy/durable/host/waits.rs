@@ -7,15 +7,15 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::host::Durable;
+use super::Durable;
 use crate::clock;
-use crate::config_text::Period;
 use crate::model::{CallError, ErrorCode, Key, Question, Secrets, WaitRequest};
 use crate::policy::frame::Frame;
 use crate::policy::journal::Entry;
 use crate::policy::wait::{Audience, Awaited, Ending, Resolution, Wait};
 use crate::schema::{self, Validator};
 use crate::storage::{Also, SignalStatus, Write, payload};
+use crate::units::Period;
 
 /// A shorter sleep counts as running.
 const LONGEST_NAP: Duration = Duration::from_secs(30);

@@ -1,5 +1,7 @@
 //! The host of durable code, which answers from the journal what it can.
 
+mod waits;
+
 use std::convert::Infallible;
 use std::future::{pending, poll_fn};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -12,8 +14,10 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+pub use waits::callback_signal;
+
+use super::code_changed;
 use super::turns::Turns;
-use super::{code_changed, waits};
 use crate::capacity::memory::{self, Held};
 use crate::json::{self, Object, Sorted};
 use crate::model::{

@@ -17,7 +17,7 @@ impl Period {
 
     /// For the few settings where no time at all makes sense.
     pub fn or_zero<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        crate::json::as_text(&Value::deserialize(deserializer)?).parse().map_err(de::Error::custom)
+        parse_written(deserializer)
     }
 
     /// As a script gives it. What is negative or not a number is no time at all.
@@ -118,7 +118,7 @@ impl fmt::Display for Size {
 
 impl<'de> Deserialize<'de> for Size {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        crate::json::as_text(&Value::deserialize(deserializer)?).parse().map_err(de::Error::custom)
+        parse_written(deserializer)
     }
 }
 
@@ -130,6 +130,14 @@ impl JsonSchema for Size {
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         json_schema!({"type": ["string", "integer"], "examples": ["64MiB"]})
     }
+}
+
+/// A config may give either as a string or as a bare number.
+fn parse_written<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    let written = Value::deserialize(deserializer)?;
+    written.as_str().map_or_else(|| written.to_string().parse(), str::parse).map_err(de::Error::custom)
 }
 
 #[cfg(test)]

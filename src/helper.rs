@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout};
 
-use super::memory::{self, Exhausted};
-use super::{Places, cores};
-use crate::config_text::Size;
+use crate::capacity::memory::{self, Exhausted};
+use crate::capacity::{Places, cores};
+use crate::units::Size;
 use crate::{json, sandbox};
 
 /// The hidden subcommand that turns this program into a helper.
