@@ -143,7 +143,8 @@ export async function get(url, query = {}, user) {
  */
 export async function getForEveryone(url, query = {}) {
   const { key, user } = credentials();
-  if (user) return get(url, query);
+  // A thread is one user's.
+  if (user || query.thread) return get(url, query);
   if (key !== confinedKey) {
     try {
       return await get(url, { ...query, users: "all" });

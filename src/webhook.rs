@@ -40,6 +40,10 @@ pub fn event(kind: EventType, space: &Space, thread: Option<&str>, batch: &str) 
     json::to_string(&json!({"type": kind, "timestamp": clock::rfc3339(clock::now()), "data": data}))
 }
 
+pub fn is_about(space: &Space, event: &serde_json::Value) -> bool {
+    event["data"]["tenant"] == space.tenant && event["data"]["user"].as_str() == space.user.as_deref()
+}
+
 #[derive(Clone)]
 pub struct Webhook {
     /// Stands for its URL, which may hold a secret, in storage.

@@ -11,7 +11,8 @@ type Module = Vec<String>;
 
 /// The text of each module, less its tests.
 fn sources() -> BTreeMap<Module, String> {
-    let declaration = Regex::new(r"(?m)^(#\[cfg\(.*test.*\n)?(?:pub\S* )?mod (\w+);").unwrap();
+    let declaration =
+        Regex::new(r#"(?m)^(#\[cfg\(.*test.*\n)?(?:#\[path = "(\w+).*\n)?(?:pub\S* )?mod (\w+);"#).unwrap();
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let (mut sources, mut unread) = (BTreeMap::new(), vec![Module::new()]);
     while let Some(module) = unread.pop() {
@@ -19,7 +20,9 @@ fn sources() -> BTreeMap<Module, String> {
         let files = [path.with_extension("rs"), path.join("mod.rs"), path.join("lib.rs")];
         let text = files.iter().find_map(|file| std::fs::read_to_string(file).ok()).unwrap();
         let parts = declaration.captures_iter(&text).filter(|found| found.get(1).is_none());
-        unread.extend(parts.map(|found| [&module[..], &[found[2].to_owned()]].concat()));
+        unread.extend(parts.map(|found| {
+            [&module[..], &[found.get(2).or(found.get(3)).unwrap().as_str().to_owned()]].concat()
+        }));
         sources.insert(module, text.split("\nmod tests {").next().unwrap().to_owned());
     }
     sources

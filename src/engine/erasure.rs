@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 
-use super::cancel;
 use super::service::Engine;
+use super::{cancel, errand};
 use crate::model::{Key, Outcome, Output, Principal, Refusal, RefusalCode, Space, check_id};
 use crate::storage::history::Whose;
 use crate::storage::{self, BatchFilter, BatchStatus, Fenced, ThreadOrder, payload};
@@ -44,6 +44,7 @@ impl Engine {
             }
             let blank = Output::of("This was done before, and was not repeated. Its result has been erased.");
             storage.erase_space(space, &payload::encode(&Outcome::Ok(blank))).await?;
+            storage.erase_errands(|lane, stored| errand::belongs_to(space, lane, stored)).await?;
             for connection in storage.connections(&space.tenant, Some(&user), None, usize::MAX).await?.0 {
                 engine.disconnect(&as_user, &connection.source, user.clone()).await?;
             }

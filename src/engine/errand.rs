@@ -65,6 +65,18 @@ impl Errand {
     }
 }
 
+/// Whether a stored errand, or a webhook's event, names this space as its own.
+pub fn belongs_to(space: &Space, lane: &Key, stored: &[u8]) -> bool {
+    if *lane != LANE {
+        return payload::decode(stored).is_ok_and(|event| webhook::is_about(space, &event));
+    }
+    match payload::decode(stored) {
+        Ok(Errand::Cancel { space: own, .. } | Errand::Dismiss { space: own, .. }) => own == *space,
+        Ok(Errand::Update(update)) => update.caller.space == *space,
+        Ok(Errand::Wake { .. } | Errand::Relink { .. }) | Err(_) => false,
+    }
+}
+
 /// Ends a wait from outside its batch.
 pub fn send_signal(key: Key, batch: &str, result: &Result<Value, CallError>, or_stale: bool) -> [Also; 2] {
     [

@@ -1,5 +1,6 @@
 //! The calls in the ledger, newest first.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -8,11 +9,13 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::answer::{Answer, CallReport, CallStatus};
+use super::decision::{Decided, DecisionType};
 use super::record::{self, Record};
 use super::service::Engine;
 use super::stored;
 use crate::format::{self, Entry};
-use crate::model::{ErrorCode, Key, Refusal};
+use crate::json::{self, Object};
+use crate::model::{ErrorCode, Key, Refusal, Secrets};
 use crate::registry::Catalog;
 use crate::storage::history::{CallSearch, HistoryRow, Mark, Marking, Marks, Outcomes, UnmarkedRow, Whose};
 use crate::storage::{self, Storage, payload};
@@ -90,6 +93,18 @@ fn contents(answer: &mut Answer) -> Vec<String> {
     replies.map(|reply| text::excerpt(&reply.content.text(), START_OF_CONTENT).into_owned()).collect()
 }
 
+/// A secret that the model repeated is masked in the record, and so can be found in the arguments that were approved.
+fn without_secrets(mut decided: Box<Decided>, recorded: Option<&Object>) -> Box<Decided> {
+    let masked =
+        recorded.into_iter().flatten().filter(|(_, value)| json::to_string(value).contains(Secrets::MASK));
+    for (name, value) in masked {
+        if let Some(ran) = decided.args.as_mut().and_then(|args| args.get_mut(name)) {
+            *ran = if decided.kind == DecisionType::Approve { value.clone() } else { Secrets::MASK.into() };
+        }
+    }
+    decided
+}
+
 /// The calls of one batch that the filter takes, last first.
 fn entries(row: HistoryRow, filter: &CallFilter) -> storage::Result<Vec<CallEntry>> {
     let mut answer = Answer::brief_of(&row.answer)?;
@@ -101,6 +116,7 @@ fn entries(row: HistoryRow, filter: &CallFilter) -> storage::Result<Vec<CallEntr
         .filter(|contents| contents.len() == answer.calls.len())
         .unwrap_or_default();
     let thread = record.thread.as_deref().or(answer.thread.as_ref().map(|thread| &*thread.id));
+    let args = |index| record.args.get(index).and_then(|args: &Cow<Value>| args.as_object());
     let entry = |(index, call): (usize, CallReport)| CallEntry {
         batch_id: row.id.clone(),
         thread: thread.map(str::to_owned),
@@ -111,7 +127,8 @@ fn entries(row: HistoryRow, filter: &CallFilter) -> storage::Result<Vec<CallEntr
         content: contents.get(index).cloned(),
         call: CallReport {
             index: Some(index),
-            args: record.args.get(index).and_then(|args| Value::as_object(args)).cloned(),
+            args: args(index).cloned(),
+            decision: call.decision.map(|decided| without_secrets(decided, args(index))),
             structured: None,
             ..call
         },

@@ -52,7 +52,7 @@ fn shown_args<'a>(call: &'a Call, plan: &Plan, catalog: &Catalog) -> Cow<'a, Val
     {
         args.to_mut().as_object_mut().map(|args| args.shift_remove(name));
     }
-    if !plan.secret_keys.is_empty() {
+    if !plan.secrets.is_empty() {
         plan.secrets.mask_value(args.to_mut());
     }
     args

@@ -4,9 +4,13 @@ use super::answer::{Answer, Ignored};
 use super::decision::{Decided, DecisionType};
 use super::pending;
 use super::replies::Reply;
-use crate::json;
+use crate::json::{self, Object};
 use crate::model::Principal;
 use crate::policy::{self, Ending, Journal, Resolution, Wait};
+
+fn holds(whole: &Object, part: &Object) -> bool {
+    part.iter().all(|(name, value)| whole.get(name).is_some_and(|own| json::same(own, value)))
+}
 
 impl Reply {
     pub(super) fn names_call(&self, position: usize, call_id: &str) -> bool {
@@ -29,13 +33,15 @@ impl Reply {
         }
     }
 
-    fn after(&self, first: Decided, caller: &Principal) -> Option<Ignored> {
+    /// `sent` is what the first decision said, if its wait is still stored.
+    fn after(&self, first: Decided, sent: Option<&Resolution>, caller: &Principal) -> Option<Ignored> {
         let says_the_same = match &self.resolution {
             Resolution::Approved => true,
-            // The arguments that ran have their defaults too.
-            Resolution::Edited(args) => first.args.as_ref().is_none_or(|ran| {
-                args.iter().all(|(name, value)| ran.get(name).is_some_and(|ran| json::same(ran, value)))
-            }),
+            Resolution::Edited(args) => match sent {
+                Some(Resolution::Edited(sent)) => sent.len() == args.len() && holds(sent, args),
+                // The arguments that ran have their defaults too.
+                _ => first.args.as_ref().is_none_or(|ran| holds(ran, args)),
+            },
             Resolution::Failed(error) => first.message.as_ref() == Some(&error.message),
             Resolution::Answered(text) => first.message.as_deref() == text.as_str(),
         };
@@ -53,7 +59,7 @@ impl Reply {
         caller: &Principal,
     ) -> Option<Ignored> {
         if let Some(first) = Decided::of(journal, path, wait) {
-            return self.after(first, caller);
+            return self.after(first, wait.ended.as_deref().map(|ending| &ending.resolution), caller);
         }
         self.ignored(match wait.ended.as_deref() {
             Some(Ending { by: Some(first), .. }) => format!("It was answered before, by `{}`.", first.name),
@@ -75,7 +81,7 @@ impl Reply {
             None => call.decision.as_deref().filter(|_| self.names_call(position, &call.tool_call_id)),
         });
         match first.filter(|_| self.is_decision) {
-            Some(first) => self.after(first.clone(), caller),
+            Some(first) => self.after(first.clone(), None, caller),
             None => self.ignored("The batch no longer waits for this. It was decided or answered before, expired, or was cancelled.".to_owned()),
         }
     }

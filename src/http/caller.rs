@@ -67,8 +67,11 @@ enum Everyone {
 }
 
 impl<N> Caller<N> {
-    pub fn whose(&self, Users { users }: Users) -> Result<Whose, Refusal> {
+    pub fn whose(&self, Users { users }: Users, thread: Option<&str>) -> Result<Whose, Refusal> {
         match users {
+            Some(Everyone::All) if thread.is_some() => Err(Refusal::invalid(
+                "Each user has thread ids of their own, so `thread` cannot go with `users=all`. Name the thread's user in `Toolyard-User`.",
+            )),
             Some(Everyone::All) => self
                 .principal
                 .require(&[Scope::Approve])

@@ -8,8 +8,6 @@ use serde_json::Value;
 use super::{Outcome, Output};
 use crate::json;
 
-const MASK: &str = "[hidden]";
-
 /// From this length on a value is masked wherever it occurs; a shorter one only as a whole word.
 const DISTINCTIVE_LENGTH: usize = 8;
 
@@ -21,6 +19,7 @@ pub struct Secrets {
 }
 
 impl Secrets {
+    pub const MASK: &str = "[hidden]";
     /// How a callback's token begins. It is known by its shape, so it is masked on any replica and in any run.
     pub const CALLBACK_PREFIX: &str = "tycb_";
 
@@ -28,7 +27,7 @@ impl Secrets {
         Self { has_callbacks, ..self }
     }
 
-    fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.values.is_empty() && !self.has_callbacks
     }
 
@@ -80,7 +79,7 @@ impl Secrets {
             Regex::new(&format!("{}[0-9a-f]{{64}}", Secrets::CALLBACK_PREFIX)).expect("the pattern is valid")
         });
         if self.has_callbacks
-            && let Cow::Owned(masked) = CALLBACK.replace_all(text, MASK)
+            && let Cow::Owned(masked) = CALLBACK.replace_all(text, Self::MASK)
         {
             *text = masked;
         }
@@ -133,7 +132,7 @@ fn masked(text: &str, secret: &str) -> String {
         let inside_a_word =
             text[..start].ends_with(char::is_alphanumeric) || text[end..].starts_with(char::is_alphanumeric);
         if secret.len() >= DISTINCTIVE_LENGTH || !inside_a_word {
-            result.extend([&text[copied..start], MASK]);
+            result.extend([&text[copied..start], Secrets::MASK]);
             copied = end;
         }
     }

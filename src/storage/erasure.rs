@@ -2,7 +2,6 @@
 
 use super::sql::{Row, Sql};
 use super::{Result, Storage, payload};
-use crate::json;
 use crate::model::{Key, Space};
 
 /// Small enough not to hold up other writers.
@@ -17,8 +16,10 @@ impl Storage {
         let blank_results =
             Sql::new("update toolyard_once set outcome = $2 where space = $1 and substr(outcome, 1, 6) = $3");
         self.database.execute(&blank_results.bind(&key).bind(blank).bind(&success)).await?;
-        self.database.execute(&Sql::new("delete from toolyard_links where owner = $1").bind(&key)).await?;
-        self.erase_errands_about(space).await
+        self.database
+            .execute(&Sql::new("delete from toolyard_links where owner = $1").bind(&key))
+            .await
+            .map(drop)
     }
 
     async fn erase_some_batches(&self, space: &Key) -> Result<bool> {
@@ -35,20 +36,18 @@ impl Storage {
         transaction.commit().await.map(|()| erased > 0)
     }
 
-    /// Errands and webhooks' events name a space in the same words.
-    async fn erase_errands_about(&self, space: &Space) -> Result<()> {
-        let (named, mut after) = (json::to_vec(space), Key::NONE);
-        let named = &named[1..named.len() - 1];
+    /// `is_doomed` is given each errand's lane and payload.
+    pub async fn erase_errands(&self, is_doomed: impl Fn(&Key, &[u8]) -> bool) -> Result<()> {
+        let mut after = Key::NONE;
         loop {
-            let sql =
-                Sql::new("select id, payload from toolyard_errands where id > $1 order by id").bind(&after);
-            let read = |row: &mut Row| {
-                Ok((row.take::<Key>()?, memchr::memmem::find(&row.take::<Vec<u8>>()?, named).is_some()))
-            };
+            let sql = Sql::new("select id, lane, payload from toolyard_errands where id > $1 order by id")
+                .bind(&after);
+            let read =
+                |row: &mut Row| Ok((row.take::<Key>()?, is_doomed(&row.take()?, &row.take::<Vec<u8>>()?)));
             let (errands, more) = self.database.page(sql, BITE, read).await?;
-            for (id, is_theirs) in errands {
+            for (id, must_go) in errands {
                 after = id;
-                if is_theirs {
+                if must_go {
                     self.finish_errand(&id).await?;
                 }
             }

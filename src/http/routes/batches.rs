@@ -55,7 +55,7 @@ async fn list(
         return Err(paging::foreign_cursor());
     }
     let filter = BatchFilter {
-        whose: caller.whose(users)?,
+        whose: caller.whose(users, filter.thread.as_deref())?,
         thread: filter.thread.map(|id| space.thread_key(&id)),
         status: filter.status,
         before: before.as_deref(),

@@ -107,17 +107,14 @@ def test_a_wait_survives_a_restart_at_each_step(stored_site):
     assert site.results(batch) == ["ann"]
 
 
-def test_a_call_whose_consent_was_never_confirmed_goes_on_after_a_later_login(open_site, database):
-    site = open_site(database=database, storage={"encryption_keys": [KEY], "retention": "10s"})
+def test_a_call_whose_consent_was_never_confirmed_gets_a_new_link(open_site, database):
+    site = open_site(database=database)
     batch = site.waits()
-    code = site.come_back(link_of(batch))["code"]
-    # Ten minutes pass, and storage is swept, as the removal of another link shows.
-    site.link("bob")
-    sql(database, "update toolyard_links set expires_at = expires_at - 660000")
-    sql(database, "update toolyard_links set expires_at = 0 where batch is null")
-    wait_for(lambda: not sql(database, "select 1 from toolyard_links where batch is null"))
-    assert refusal(site.confirm(code)) == NOT_FOUND
+    site.come_back(link_of(batch))
+    # Ten minutes pass.
+    sql(database, "update toolyard_errands set due_at = due_at - 600000")
 
+    assert link_of(site.news(batch)) != link_of(batch)
     site.log_in()
     assert site.results(batch) == ["ann"]
 

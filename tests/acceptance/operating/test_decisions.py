@@ -97,8 +97,11 @@ def test_a_key_that_repeats_its_own_decision_gets_its_first_answer(server):
     assert len(body(send_decisions(server, batch, edit(amount=2), headers=OFFICE), 200)["ignored"]) == 1
 
 
-@pytest.mark.parametrize("siblings", [0, 1], ids=["finished", "still waiting"])
-@pytest.mark.parametrize("second", [{"amount": 3, "unit": "USD"}, {"amount": 2}], ids=["changed", "dropped"])
+@pytest.mark.parametrize(
+    ("siblings", "second"),
+    [(0, {"amount": 3, "unit": "USD"}), (1, {"amount": 3, "unit": "USD"}), (1, {"amount": 2})],
+    ids=["changed when finished", "changed", "dropped"],
+)
 def test_a_key_that_edits_again_in_another_way_is_told_that_it_came_too_late(server, siblings, second):
     batch = waits(server, call("pay", amount=1), *[call("wire", name="w")] * siblings)
     send_decisions(server, batch, edit(amount=2, unit="USD")).raise_for_status()

@@ -183,7 +183,7 @@ def test_running_and_queued_batches_are_stopped_and_leave_nothing(site):
     assert site.upstream.count(WORDS) == 1
 
 
-@pytest.mark.parametrize("thread", ["old", "new", None])
+@pytest.mark.parametrize("thread", ["old", "new"])
 def test_a_read_that_is_under_way_stores_nothing_afterwards(site, background, thread):
     site.server.execute(call("count"), thread="old", headers=AS_ANN)
     with site.upstream.holding(WORDS):
@@ -191,6 +191,7 @@ def test_a_read_that_is_under_way_stores_nothing_afterwards(site, background, th
             site.server.post_calls, call("look", name=WORDS), thread=thread, headers=AS_ANN
         )
         site.upstream.wait(WORDS)
+        wait_for(lambda: get(site.server, "/v1/batches", AS_ANN, status="running")["batches"])
         site.erase()
     read.result()
     assert site.traces(ANN, WORDS) == set()

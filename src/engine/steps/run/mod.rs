@@ -21,7 +21,7 @@ use crate::engine::ledger;
 use crate::engine::request::Origin;
 use crate::engine::service::Engine;
 use crate::json;
-use crate::model::Refusal;
+use crate::model::{Refusal, Secrets};
 use crate::policy::Interruption;
 use crate::storage::{Fenced, Lease, Storage};
 
@@ -37,6 +37,10 @@ pub async fn run(
     origin: &Origin,
     launch: Launch,
 ) -> Result<Fenced<Stop>, Refusal> {
+    if !origin.secrets.is_empty() {
+        // A plan that was read from the ledger has none.
+        batch.plan.secrets = Secrets::of(origin.secrets.values());
+    }
     let storage = &engine.storage;
     let (started, progress, mut late_lease) = (Instant::now(), std::mem::take(&mut batch.progress), None);
     let context = Context::new(engine, batch, progress, origin, launch);
