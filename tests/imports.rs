@@ -82,3 +82,18 @@ fn the_engine_takes_its_own_types_from_their_own_modules() {
         assert!(!through_the_root.is_match(&text), "{module:?}");
     }
 }
+
+#[test]
+fn the_manual_lists_every_module_below_those_that_it_imports() {
+    let (page, name) = (include_str!("../docs/architecture.md"), Regex::new(r"`(\w+)`").unwrap());
+    let table = page.split("\n## ").find(|section| section.starts_with("Modules")).unwrap();
+    let mut rows = BTreeMap::new();
+    for (row, cell) in table.lines().filter_map(|line| line.split('|').nth(1)).enumerate() {
+        rows.extend(name.captures_iter(cell).map(|found| (found[1].to_owned(), row)));
+    }
+    let modules: BTreeSet<_> = sources().into_keys().filter_map(|module| module.into_iter().next()).collect();
+    assert_eq!(rows.keys().cloned().collect::<BTreeSet<_>>(), modules);
+    for (module, imported) in imports().iter().filter(|(module, _)| modules.contains(*module)) {
+        assert!(imported.iter().all(|other| rows[other] <= rows[module]), "{module} imports {imported:?}");
+    }
+}

@@ -158,12 +158,14 @@ def test_a_database_that_refuses_writes_gets_503_and_no_write_starts(
     server = serve(settings, database=database)
     refuse = "create function refuse() returns trigger language plpgsql as $$begin raise disk_full; end$$"
     postgres.sql(database, refuse)
-    postgres.sql(database, "create trigger no_room before insert on toolyard_steps execute function refuse()")
+    postgres.sql(
+        database, "create trigger no_room before insert on toolyard_batches execute function refuse()"
+    )
     calls, key = [call("charge", name=name)], keyed()
     problem(server.post_calls(*calls, thread="t", headers=key), 503, "storage_unavailable")
     assert upstream.count(name) == 0
 
-    postgres.sql(database, "drop trigger no_room on toolyard_steps")
+    postgres.sql(database, "drop trigger no_room on toolyard_batches")
     assert contents(server.execute(*calls, thread="t", headers=key)) == [f"{name} #1"]
 
 

@@ -49,7 +49,9 @@ def test_users_all_adds_the_tenants_end_users_and_nobody_else(peopled):
 def test_a_thread_is_one_users_so_it_cannot_go_with_users_all(peopled, listed):
     both = peopled.http.get(f"/v1/{listed}", params={"users": "all", "thread": "chat"})
     assert "Toolyard-User" in problem(both, 422, "invalid_request")["detail"]
-    assert [entry["user"] for entry in get(peopled, f"/v1/{listed}", user("ann"), thread="chat")[listed]] == ["ann"]
+    assert [entry["user"] for entry in get(peopled, f"/v1/{listed}", user("ann"), thread="chat")[listed]] == [
+        "ann"
+    ]
 
 
 def test_users_all_needs_the_scope_approve(peopled, issuer):
