@@ -143,8 +143,7 @@ export async function get(url, query = {}, user) {
  */
 export async function getForEveryone(url, query = {}) {
   const { key, user } = credentials();
-  // A thread is one user's.
-  if (user || query.thread) return get(url, query);
+  if (user) return get(url, query);
   if (key !== confinedKey) {
     try {
       return await get(url, { ...query, users: "all" });

@@ -141,9 +141,8 @@ export function callsSection() {
       const page = await (user ? get("/v1/calls", paging, user) : getForEveryone("/v1/calls", paging));
       return { items: page.calls.map((call) => callRow(call, query.open)), next: page.next_cursor };
     }
-    const where =
-      asked.thread && !user ? "To find an end user’s thread, give the user too." : "The ledger has none that match.";
-    fill(results, paged(load, { more: "Earlier calls", none: empty("No calls", where) }));
+    
+    fill(results, paged(load, { more: "Earlier calls", none: empty("No calls", "The ledger has none that match.") }));
   }
   return { element: screen("wide", h("h1", {}, "Calls"), form, results), show };
 }

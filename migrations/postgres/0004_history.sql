@@ -1,8 +1,9 @@
 -- A row for each call would cost a batch more than all else that it stores, so calls are found through their batches.
 alter table toolyard_batches
-    -- Of an end user's batch alone: the hash of the tenant, and the user's id.
+    -- Of an end user's batch alone: the hash of the tenant, the user's id, and the hash of its thread's id.
     add column tenant bytea,
     add column user_id bytea,
+    add column thread_name bytea,
     -- The caller, and the calls' arguments.
     add column record bytea,
     -- Each call's tool, outcome and duration, as `storage/history/marks.rs` writes them. Null until an older row is read again.
@@ -11,7 +12,7 @@ alter table toolyard_batches
     add column long_marks text;
 drop index toolyard_batches_by_space;
 create index toolyard_batches_by_space on toolyard_batches (space, id) include (marks);
-create index toolyard_batches_by_tenant on toolyard_batches (tenant, id) include (marks) where tenant is not null;
+create index toolyard_batches_by_tenant on toolyard_batches (tenant, id) include (marks, thread_name) where tenant is not null;
 create index toolyard_batches_unmarked on toolyard_batches (id) where marks is null;
 
 -- An index on `updated_at` itself would have to be written at every update.

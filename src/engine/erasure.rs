@@ -9,7 +9,7 @@ use super::service::Engine;
 use super::{cancel, errand};
 use crate::model::{Key, Outcome, Output, Principal, Refusal, RefusalCode, Space, check_id};
 use crate::storage::history::Whose;
-use crate::storage::{self, BatchFilter, BatchStatus, Fenced, ThreadOrder, payload};
+use crate::storage::{self, BatchFilter, BatchStatus, Fenced, payload};
 use crate::thread::Head;
 use crate::thread::family::{self, Task};
 
@@ -58,12 +58,7 @@ impl Engine {
         for round in 0.. {
             let mut open = Vec::new();
             for status in [BatchStatus::Running, BatchStatus::Waiting] {
-                let filter = BatchFilter {
-                    whose: Whose::space(space),
-                    thread: None,
-                    status: Some(status),
-                    before: None,
-                };
+                let filter = BatchFilter { whose: Whose::space(space), status: Some(status), before: None };
                 open.extend(self.storage.batches(&filter, PAGE).await?.0);
             }
             if open.is_empty() {
@@ -76,10 +71,9 @@ impl Engine {
 
     /// A thread's files go first, since its row is how they would be found again.
     async fn erase_threads_of(&self, space: &Space) -> Result<(), Refusal> {
-        let (owner, registry, order) =
-            (space.key(&[]), self.registry(), ThreadOrder::ById { after: String::new() });
+        let (owner, registry) = (space.key(&[]), self.registry());
         loop {
-            let (threads, _) = self.storage.threads(&owner, "", &order, PAGE).await?;
+            let threads = self.storage.any_threads(&owner, PAGE).await?;
             if threads.is_empty() {
                 return Ok(());
             }

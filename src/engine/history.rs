@@ -15,9 +15,11 @@ use super::service::Engine;
 use super::stored;
 use crate::format::{self, Entry};
 use crate::json::{self, Object};
-use crate::model::{ErrorCode, Key, Refusal, Secrets};
+use crate::model::{ErrorCode, Refusal, Secrets};
 use crate::registry::Catalog;
-use crate::storage::history::{CallSearch, HistoryRow, Mark, Marking, Marks, Outcomes, UnmarkedRow, Whose};
+use crate::storage::history::{
+    CallSearch, HistoryRow, Mark, Marking, Marks, Opened, Outcomes, UnmarkedRow, Whose,
+};
 use crate::storage::{self, Storage, payload};
 use crate::{clock, text};
 
@@ -25,7 +27,6 @@ const START_OF_CONTENT: usize = 500;
 
 pub struct CallFilter {
     pub whose: Whose,
-    pub thread: Option<Key>,
     pub tool: Option<String>,
     pub status: Option<CallStatus>,
     pub code: Option<ErrorCode>,
@@ -128,7 +129,10 @@ fn entries(row: HistoryRow, filter: &CallFilter) -> storage::Result<Vec<CallEntr
         call: CallReport {
             index: Some(index),
             args: args(index).cloned(),
-            decision: call.decision.map(|decided| without_secrets(decided, args(index))),
+            decision: call.decision.map(|decided| match record.cut.contains(&index) {
+                true => Box::new(Decided { args: None, ..*decided }),
+                false => without_secrets(decided, args(index)),
+            }),
             structured: None,
             ..call
         },
@@ -144,8 +148,8 @@ impl Engine {
         before: Option<Position>,
         limit: usize,
     ) -> Result<(Vec<CallEntry>, bool), Refusal> {
-        let (whose, thread, tool) = (&filter.whose, filter.thread, filter.tool.as_deref());
-        let search = CallSearch { whose, thread, tool, outcome: filter.outcome() };
+        let search =
+            CallSearch { whose: &filter.whose, tool: filter.tool.as_deref(), outcome: filter.outcome() };
         let [first, mut end] = [filter.time.start, filter.time.end].map(Storage::first_batch_id_at);
         if let Some((batch, _)) = &before {
             // It sorts just after the batch, and before the batch's jobs.
@@ -178,7 +182,11 @@ impl Engine {
             let plan = plan.and_then(|plan| stored::decode_plan(&plan).ok());
             let opened = plan.map(|plan| {
                 let record = record::encode(&plan, &Catalog::of_config(&self.registry(), &plan.caller));
-                (plan.caller.space.clone(), record)
+                Opened {
+                    space: plan.caller.space.clone(),
+                    thread: plan.own_thread().map(str::to_owned),
+                    record,
+                }
             });
             let marks =
                 Answer::brief_of(&answer).map_or_else(|_| Marks::of([]), |answer| record::marks(&answer));

@@ -14,7 +14,7 @@ use super::plan::Plan;
 use super::progress::{self, Progress, Stage};
 use super::{record, stored};
 use crate::clock;
-use crate::model::{Key, Refusal, Space};
+use crate::model::{Refusal, Space};
 use crate::policy::{Awaited, Ending, Resolution};
 use crate::state::Channels;
 use crate::storage::history::Marks;
@@ -34,9 +34,9 @@ fn write(id: &str, change: BatchChange, thread: Option<ThreadWrite>) -> Write {
     Write { thread, batch: Some(BatchWrite { id: id.to_owned(), change }), ..Write::new() }
 }
 
-fn thread_key(plan: &Plan) -> Option<Key> {
+fn thread_of(plan: &Plan) -> Option<String> {
     let id = if plan.is_queued || plan.is_job() { plan.thread_id.as_deref() } else { plan.stored_thread() };
-    id.map(|id| plan.caller.space.thread_key(id))
+    id.map(str::to_owned)
 }
 
 pub async fn find(storage: &Storage, space: &Space, id: &str) -> Result<BatchRow, Refusal> {
@@ -69,7 +69,7 @@ pub async fn open(
         },
         None => BatchChange::Insert(NewBatch {
             space: plan.caller.space.clone(),
-            thread: thread_key(plan),
+            thread: thread_of(plan),
             idempotency_key: ticket.map(|ticket| ticket.key),
             fingerprint: ticket.map(|ticket| ticket.fingerprint),
             status,
@@ -97,7 +97,7 @@ pub async fn open_job(storage: &Storage, job: &Batch, in_parent: BatchWrite) -> 
     let (Batch { plan, catalog, progress, .. }, first) = (job, job.plan.first_answer());
     let new = NewBatch {
         space: plan.caller.space.clone(),
-        thread: thread_key(plan),
+        thread: thread_of(plan),
         idempotency_key: None,
         fingerprint: None,
         status: BatchStatus::Running,
@@ -185,7 +185,7 @@ pub fn finish(batch: &Batch, answered: &mut Answered, thread: Option<ThreadWrite
         },
         None => BatchChange::Insert(NewBatch {
             space: batch.plan.caller.space.clone(),
-            thread: thread_key(&batch.plan),
+            thread: thread_of(&batch.plan),
             idempotency_key: None,
             fingerprint: None,
             status,

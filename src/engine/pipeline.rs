@@ -77,7 +77,7 @@ async fn take_through_steps(engine: &Engine, arrival: &mut Arrival) -> Result<An
 
         let mut batch = plan(engine, arrival, thread).await?;
         if enter(storage, arrival, &mut batch).await?.is_stale() {
-            queue::check_place(arrival).await?;
+            Box::pin(queue::check_place(arrival)).await?;
             arrival.lost_a_race = true;
             continue;
         }

@@ -68,16 +68,15 @@ enum Everyone {
 
 impl<N> Caller<N> {
     pub fn whose(&self, Users { users }: Users, thread: Option<&str>) -> Result<Whose, Refusal> {
-        match users {
-            Some(Everyone::All) if thread.is_some() => Err(Refusal::invalid(
-                "Each user has thread ids of their own, so `thread` cannot go with `users=all`. Name the thread's user in `Toolyard-User`.",
-            )),
-            Some(Everyone::All) => self
-                .principal
-                .require(&[Scope::Approve])
-                .map(|()| Whose::tenant(&self.principal.space.tenant)),
-            None => Ok(Whose::space(&self.principal.space)),
-        }
+        let Principal { space, .. } = &*self.principal;
+        users.iter().try_for_each(|Everyone::All| self.principal.require(&[Scope::Approve]))?;
+        // A backend that acts as one user may pass on that user's query.
+        let whose = if users.is_some() && space.user.is_none() {
+            Whose::tenant(&space.tenant)
+        } else {
+            Whose::space(space)
+        };
+        Ok(whose.on_thread(space, thread))
     }
 
     pub fn audit(&self, action: &str, subject: Subject) {

@@ -19,6 +19,8 @@ use crate::capacity::long_work;
 pub type Object = serde_json::Map<String, Value>;
 
 pub const MAX_DEPTH: usize = 128;
+/// A buffer that starts with this much room seldom has to grow.
+pub const USUAL_SIZE: usize = 512;
 
 /// Parses JSON, allowing a byte-order mark and reading a lone surrogate escape as U+FFFD.
 pub fn parse(bytes: &[u8]) -> serde_json::Result<Value> {
@@ -91,7 +93,9 @@ pub fn complaint(error: &serde_json::Error) -> String {
 const SERIALIZABLE: &str = "Toolyard's types have string keys and infallible serializers";
 
 pub fn to_vec(value: &impl Serialize) -> Vec<u8> {
-    serde_json::to_vec(value).expect(SERIALIZABLE)
+    let mut buffer = Vec::with_capacity(USUAL_SIZE);
+    append(&mut buffer, value);
+    buffer
 }
 
 pub fn append(buffer: &mut Vec<u8>, value: &impl Serialize) {

@@ -3,7 +3,7 @@
 use url::Url;
 
 /// Each is PEM. A file that cannot be read is left out, and the driver reports it when it connects.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Certificates {
     /// One by one, since the driver would trust only the first of a bundle.
     pub authorities: Vec<Vec<u8>>,

@@ -128,14 +128,17 @@ impl Worker {
     }
 
     async fn write(&self, mut stdin: ChildStdin) {
+        let mut frames = Vec::new();
         loop {
             self.has_output.notified().await;
             // Lets the other requests that are ready add their calls, so that one write carries them all.
             tokio::task::yield_now().await;
-            let frames = std::mem::take(&mut self.state.lock().outbox);
+            std::mem::swap(&mut frames, &mut self.state.lock().outbox);
             if stdin.write_all(&frames).await.is_err() {
                 return;
             }
+            frames.clear();
+            frames.shrink_to(long_work::LARGE);
         }
     }
 

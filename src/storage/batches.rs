@@ -55,7 +55,6 @@ pub struct BatchRow {
 
 pub struct BatchFilter<'a> {
     pub whose: Whose,
-    pub thread: Option<Key>,
     pub status: Option<BatchStatus>,
     pub before: Option<&'a str>,
 }
@@ -131,7 +130,6 @@ impl Storage {
         let is_open = filter.status.is_some_and(|status| !status.is_finished());
         let narrow = |sql| {
             Sql::then(sql, if is_open { " and plan is not null" } else { "" })
-                .rows("and thread = ?", filter.thread.as_ref().map(|thread| [thread.into()]))
                 .rows("and status = ?", filter.status.map(|status| [status.as_str().into()]))
                 .rows("and id < ?", filter.before.map(|id| [id.into()]))
         };

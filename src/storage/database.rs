@@ -1,5 +1,6 @@
 //! Connections and transactions, on Postgres or SQLite.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use sqlx::{AssertSqlSafe, ConnectOptions, Postgres, Sqlite};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use super::dialect::{postgres_query, postgres_row, sqlite_query, sqlite_row};
+use super::dialect::{postgres_query, postgres_row, postgres_together, sqlite_query, sqlite_row};
 use super::sql::{Row, Sql};
 use super::{Result, StorageError};
 use crate::pool::{self, Certificates, Dialer, Pool, Pooled};
@@ -343,6 +344,28 @@ impl Connection {
                 .collect())
         })
         .await
+    }
+
+    /// Runs statements that write rows of which none depends on another's, in one round trip where that counts.
+    /// Gives for each the values of the one column that it returns. One that has no rows is left out.
+    pub async fn write_together(&mut self, statements: &[Sql<'_>]) -> Result<Vec<HashSet<Vec<u8>>>> {
+        let mut returned = vec![HashSet::new(); statements.len()];
+        let due: Vec<_> = statements.iter().enumerate().filter(|(_, sql)| !sql.params.is_empty()).collect();
+        if let (Self::Postgres(pooled), [_, ..]) = (&mut *self, &due[..]) {
+            for row in
+                patiently(async { Ok(postgres_together(&due).fetch_all(&mut **pooled).await?) }).await?
+            {
+                let mut row = postgres_row(&row)?;
+                returned[row.take::<u64>()? as usize].extend(row.take::<Option<_>>()?);
+            }
+            return Ok(returned);
+        }
+        for (number, sql) in due {
+            for mut row in self.fetch(sql).await? {
+                returned[number].extend(row.take::<Option<_>>()?);
+            }
+        }
+        Ok(returned)
     }
 
     async fn scan(

@@ -46,14 +46,40 @@ macro_rules! bind_each {
     };
 }
 
+type PgQuery<'a> = Query<'a, Postgres, PgArguments>;
+
+pub fn postgres_query<'a>(sql: &Sql<'a>) -> PgQuery<'a> {
+    let query = sqlx::query(AssertSqlSafe(postgres_text(sql, 0)));
+    if sql.width.is_some() { bind_columns(query, sql) } else { bind_each!(query, sql.params) }
+}
+
+/// Statements with rows as the parts of one. Each row of its result is a part's number, and a value which that returned.
+pub fn postgres_together<'a>(statements: &[(usize, &Sql<'a>)]) -> PgQuery<'a> {
+    let (mut parts, mut results, mut bound) = (Vec::new(), String::new(), 0);
+    for (number, sql) in statements {
+        parts.push(format!("part{number} as ({})", postgres_text(sql, bound)));
+        bound += sql.width.unwrap_or_default();
+        // A part runs when its result is read, so this also fixes the order in which rows are locked.
+        if sql.text.contains("returning") {
+            results += &format!(" union all select {number}, value::bytea from part{number} as part (value)");
+        }
+    }
+    let text = format!("with {} select 0, null::bytea where false{results}", parts.join(", "));
+    statements.iter().fold(sqlx::query(AssertSqlSafe(text)), |query, (_, sql)| bind_columns(query, sql))
+}
+
 /// Rows go as an array for each column, so that one prepared statement serves any number of them.
-pub fn postgres_query<'a>(sql: &Sql<'a>) -> Query<'a, Postgres, PgArguments> {
+fn postgres_text(sql: &Sql, bound_before: usize) -> String {
     let text = spelt(&sql.text, WORDS.map(|(word, postgres, _)| (word, postgres)));
-    let Some(width) = sql.width else { return bind_each!(sqlx::query(AssertSqlSafe(text)), sql.params) };
+    let Some(width) = sql.width else { return text };
     // Each subquery hides an array's length, for which Postgres would otherwise plan anew each time.
-    let arrays: Vec<_> = (1..=width).map(|number| format!("(select ${number})")).collect();
-    let text = text.replace("{rows}", &format!("select * from unnest({})", arrays.join(", ")));
-    sql.params.iter().take(width).enumerate().fold(sqlx::query(AssertSqlSafe(text)), |query, (at, first)| {
+    let arrays: Vec<_> = (1..=width).map(|column| format!("(select ${})", bound_before + column)).collect();
+    text.replace("{rows}", &format!("select * from unnest({})", arrays.join(", ")))
+}
+
+fn bind_columns<'a>(query: PgQuery<'a>, sql: &Sql<'a>) -> PgQuery<'a> {
+    let width = sql.width.unwrap_or_default();
+    sql.params.iter().take(width).enumerate().fold(query, |query, (at, first)| {
         macro_rules! column {
             ($variant:ident) => {
                 (sql.params.chunks(width))

@@ -15,7 +15,8 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
 }
 
 pub fn encode_as(version: u8, value: &impl Serialize) -> Vec<u8> {
-    let mut payload = vec![version];
+    let mut payload = Vec::with_capacity(json::USUAL_SIZE);
+    payload.push(version);
     json::append(&mut payload, value);
     payload
 }

@@ -16,11 +16,14 @@ const GATHER_FOR: Duration = Duration::from_millis(5);
 
 pub type Group<Request, Reply> = Vec<(Request, oneshot::Sender<Reply>)>;
 
+/// While a group holds this, the next one gathers.
+pub type Turn = oneshot::Sender<()>;
+
 pub struct Queue<Request, Reply>(mpsc::Sender<(Instant, Request, oneshot::Sender<Reply>)>);
 
 impl<Request: Send + 'static, Reply: Send + 'static> Queue<Request, Reply> {
     /// Serves at most `lanes` groups at a time. A request that finds the queue idle does not wait.
-    pub fn start<F>(lanes: usize, serve: impl Fn(Group<Request, Reply>) -> F + Send + 'static) -> Self
+    pub fn start<F>(lanes: usize, serve: impl Fn(Group<Request, Reply>, Turn) -> F + Send + 'static) -> Self
     where
         F: Future<Output = ()> + Send + 'static,
     {
@@ -37,10 +40,11 @@ impl<Request: Send + 'static, Reply: Send + 'static> Queue<Request, Reply> {
                 if group.is_empty() {
                     continue;
                 }
-                let serving = serve(group);
-                let served = tokio::spawn(async move { (serving.await, drop(lane)) });
+                let (turn, ended) = oneshot::channel();
+                let serving = serve(group, turn);
+                tokio::spawn(async move { (serving.await, drop(lane)) });
                 if receiver.len() < GROUP_SIZE {
-                    let _ = timeout(GATHER_FOR, served).await;
+                    let _ = timeout(GATHER_FOR, ended).await;
                 }
             }
         });

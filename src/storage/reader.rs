@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::database::Database;
-use super::queue::{Group, Queue};
+use super::queue::{Group, Queue, Turn};
 use super::sql::{Row, Sql};
 use super::{Result, StorageError};
 use crate::model::Key;
@@ -19,7 +19,9 @@ impl Reader {
             Arc::clone(database),
             format!("with given (number, wanted) as ({{rows}}) select number, {columns} from {from}"),
         );
-        Self(Queue::start(LANES, move |group| read_together(Arc::clone(&database), query.clone(), group)))
+        Self(Queue::start(LANES, move |group, turn| {
+            read_together(Arc::clone(&database), query.clone(), group, turn)
+        }))
     }
 
     pub async fn row(&self, key: &Key) -> Result<Option<Row>> {
@@ -27,7 +29,12 @@ impl Reader {
     }
 }
 
-async fn read_together(database: Arc<Database>, query: String, group: Group<Key, Result<Option<Row>>>) {
+async fn read_together(
+    database: Arc<Database>,
+    query: String,
+    group: Group<Key, Result<Option<Row>>>,
+    _turn: Turn,
+) {
     let sql =
         Sql::with_rows(query, group.iter().enumerate().map(|(number, (key, _))| [number.into(), key.into()]));
     let mut found: Vec<_> = group.iter().map(|_| None).collect();

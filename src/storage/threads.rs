@@ -116,6 +116,13 @@ impl Storage {
         self.database.page(sql, limit, thread_row).await
     }
 
+    /// Some of a space's rows, those that only a failed batch has left among them.
+    pub async fn any_threads(&self, space: &Key, limit: usize) -> Result<Vec<ThreadRow>> {
+        let sql =
+            Sql::new(format!("select {THREAD_COLUMNS} from toolyard_threads where space = $1 order by id"));
+        Ok(self.database.page(sql.bind(space), limit, thread_row).await?.0)
+    }
+
     /// A page of the threads of any space that have been idle for this long, and have no open batch or job.
     pub async fn idle_threads(&self, idle_for: Duration, after: &Key) -> Result<(Vec<IdleThread>, bool)> {
         let sql = Sql::new(

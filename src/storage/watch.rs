@@ -17,7 +17,7 @@ type Glimpse = Option<(Fence, bool)>;
 pub(super) type Watcher = Queue<String, Result<Glimpse>>;
 
 pub(super) fn watcher(database: Arc<Database>) -> Watcher {
-    Queue::start(1, move |group| look_together(Arc::clone(&database), group))
+    Queue::start(1, move |group, _| look_together(Arc::clone(&database), group))
 }
 
 async fn look_together(database: Arc<Database>, group: Group<String, Result<Glimpse>>) {

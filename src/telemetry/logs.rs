@@ -16,6 +16,7 @@ use super::json_lines::JsonLines;
 const GATHER_FOR: Duration = Duration::from_millis(10);
 /// If whoever reads the log falls this far behind, lines are dropped and counted. Requests never wait.
 const MAX_PENDING: usize = 16 << 20;
+const USUALLY_PENDING: usize = 64 << 10;
 
 static PENDING: Mutex<Vec<u8>> = Mutex::new(Vec::new());
 static HAS_LINES: Condvar = Condvar::new();
@@ -54,7 +55,7 @@ impl Write for Gatherer {
 
 pub fn flush_logs() {
     let mut stderr = io::stderr().lock();
-    let lines = std::mem::take(&mut *PENDING.lock());
+    let lines = std::mem::replace(&mut *PENDING.lock(), Vec::with_capacity(USUALLY_PENDING));
     let _ = stderr.write_all(&lines);
 }
 

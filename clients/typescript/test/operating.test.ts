@@ -39,7 +39,7 @@ test("an approver finds a user's call, and a bad edit leaves it waiting", async 
       check_edits: true,
     });
   await assert.rejects(edit("lots"), { status: 422 });
-  assert.deepEqual(contents(await edit(2)), ["Refunded 2."]);
+  assert.match(String(contents(await edit(2))), /^Refunded 2\.\n\[A person edited/);
 });
 
 test("a user is erased with the namespaces that are named", async () => {

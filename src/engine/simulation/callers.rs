@@ -127,12 +127,8 @@ pub async fn play(world: &Arc<World>, seed: u64) -> Vec<Sent> {
 }
 
 pub async fn batches(world: &World) -> Vec<BatchRow> {
-    let filter = BatchFilter {
-        whose: Whose::space(&Principal::anonymous().space),
-        thread: None,
-        status: None,
-        before: None,
-    };
+    let filter =
+        BatchFilter { whose: Whose::space(&Principal::anonymous().space), status: None, before: None };
     world.observer.batches(&filter, 100).await.unwrap().0
 }
 

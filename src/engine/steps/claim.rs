@@ -83,7 +83,7 @@ impl<'a> Claim<'a> {
             }
             return Ok(Turn::Free(thread.into()));
         };
-        match self.engine.storage.batch(holder).await? {
+        match Box::pin(self.engine.storage.batch(holder)).await? {
             Some(row)
                 if row.status == BatchStatus::Waiting
                     && self.preconditions.on_pending == Some(OnPending::Reject) =>

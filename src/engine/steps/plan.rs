@@ -1,5 +1,7 @@
 //! Works out which calls are to run, and the state and conversation that they will see.
 
+use std::sync::Arc;
+
 use crate::engine::arrival::{Arrival, Input};
 use crate::engine::batch::Batch;
 use crate::engine::plan::{Plan, Role as BatchRole};
@@ -80,7 +82,7 @@ async fn as_subagent(storage: &Storage, plan: &mut Plan, thread: &Thread) -> Res
 }
 
 fn start_without_thread(arrival: &Arrival) -> Result<(Edit, Tail), Refusal> {
-    let (Arrival { submission, registry, .. }, messages) = (arrival, arrival.messages.clone());
+    let Arrival { submission, registry, messages, .. } = arrival;
     let rules = registry.rules();
     let mut draft = rules.draft(State::new());
     draft.apply(submission.request.state.as_slice(), true, |_, _| Ok(())).map_err(
@@ -92,14 +94,17 @@ fn start_without_thread(arrival: &Arrival) -> Result<(Edit, Tail), Refusal> {
     let mut start = Edit { state: draft.state, ..Edit::default() };
     start.head.agent = rules.speaker(None, &start.state).map(str::to_owned);
 
-    let entries = match messages.input {
-        Input::Message(message) => messages.earlier.into_iter().chain([Entry::Message(message)]).collect(),
-        Input::Conversation(entries) => entries,
-        Input::Thread => Vec::new(),
+    let (entries, last) = match &messages.input {
+        Input::Message(message) => (messages.earlier.as_slice(), Some(message)),
+        Input::Conversation(entries) => (entries.as_slice(), None),
+        Input::Thread => (&[][..], None),
     };
+    let earlier = entries
+        .iter()
+        .filter_map(|entry| if let Entry::Message(message) = entry { Some(message) } else { None });
     // The caller owns this conversation, so it is read for its last calls and not held to a thread's rules.
     let mut tail = Tail::default();
-    for Message { format, raw, turn } in entries.into_iter().filter_map(Entry::into_message) {
+    for &Message { format, ref raw, ref turn } in earlier.chain(last) {
         for reply in &turn.replies {
             tail.calls.answer(reply).into_iter().filter(|_| !reply.is_error).for_each(|(_, mut call)| {
                 Catalog::of_config(registry, &submission.caller).make_direct(&mut call);
@@ -107,7 +112,7 @@ fn start_without_thread(arrival: &Arrival) -> Result<(Edit, Tail), Refusal> {
             });
         }
         match turn.role {
-            Role::Assistant => tail = Tail::of(&turn, Some(format)),
+            Role::Assistant => tail = Tail::of(turn, Some(format)),
             Role::User => start.head.tally.turn.clear(),
             Role::System | Role::Tool => {}
         }
@@ -115,11 +120,11 @@ fn start_without_thread(arrival: &Arrival) -> Result<(Edit, Tail), Refusal> {
         start.added.push(Stored {
             position,
             format,
-            message: raw,
+            message: Arc::clone(raw),
             id: None,
             agent: None,
             artifacts: Object::new(),
-            stop: turn.stop,
+            stop: turn.stop.clone(),
         });
     }
     if tail.format.is_none() {

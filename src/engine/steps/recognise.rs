@@ -28,12 +28,12 @@ pub async fn recognise(
             }
             found => found,
         },
-        (None, Some(mark)) => by_mark(storage, arrival, mark, thread).await?,
+        (None, Some(mark)) => Box::pin(by_mark(storage, arrival, mark, thread)).await?,
         (None, None) => None,
     };
     if first.is_none() && arrival.lost_a_race && arrival.queued.is_none() {
         // The write that was reported stale may have landed unseen, and then been taken over.
-        first = storage.batch(&arrival.id).await?;
+        first = Box::pin(storage.batch(&arrival.id)).await?;
     }
     first
         .iter()
@@ -74,10 +74,9 @@ async fn by_mark(
 
 async fn running_on_thread(storage: &Storage, arrival: &Arrival) -> Result<Vec<String>, Refusal> {
     const MOST_COMPARED: usize = 16;
-    let (space, thread) = (&arrival.submission.caller.space, arrival.submission.thread.as_ref());
+    let (space, thread) = (&arrival.submission.caller.space, arrival.submission.thread.as_deref());
     let filter = BatchFilter {
-        whose: Whose::space(space),
-        thread: thread.map(|id| space.thread_key(id)),
+        whose: Whose::space(space).on_thread(space, thread),
         status: Some(BatchStatus::Running),
         before: None,
     };

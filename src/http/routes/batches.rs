@@ -50,13 +50,13 @@ async fn list(
     InQuery(users): InQuery<Users>,
     InQuery(paging): InQuery<Paging>,
 ) -> Result<Json<BatchList>, Refusal> {
-    let (space, before) = (&caller.principal.space, paging.position::<String>()?);
+    let before = paging.position::<String>()?;
     if before.as_deref().is_some_and(|id| !Storage::is_batch_id(id)) {
         return Err(paging::foreign_cursor());
     }
     let filter = BatchFilter {
         whose: caller.whose(users, filter.thread.as_deref())?,
-        thread: filter.thread.map(|id| space.thread_key(&id)),
+
         status: filter.status,
         before: before.as_deref(),
     };

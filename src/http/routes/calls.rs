@@ -93,12 +93,11 @@ async fn list(
     InQuery(paging): InQuery<Paging>,
 ) -> Result<Json<CallList>, Refusal> {
     let whose = caller.whose(users, thread.as_deref())?;
-    let (thread, before) =
-        (thread.map(|id| caller.principal.space.thread_key(&id)), paging.position::<(String, usize)>()?);
+    let before = paging.position::<(String, usize)>()?;
     if before.as_ref().is_some_and(|(id, _)| !Storage::is_batch_id(id)) {
         return Err(paging::foreign_cursor());
     }
-    let filter = CallFilter { whose, thread, tool, status, code, time: times.range(clock::now())? };
+    let filter = CallFilter { whose, tool, status, code, time: times.range(clock::now())? };
     let (calls, more) = service.engine.calls(&filter, before, paging.limit_or(100)?).await?;
     Ok(Json(CallList {
         next_cursor: calls.last().filter(|_| more).map(|last| paging::cursor(&last.position())),

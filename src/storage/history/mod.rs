@@ -18,11 +18,13 @@ const GATHERED_AT_ONCE: u64 = 50_000;
 pub struct Whose {
     space: Key,
     tenant: Option<Key>,
+    /// Only those on threads of one id: the key of the space's own, and the name of its end users'.
+    thread: Option<(Key, Key)>,
 }
 
 impl Whose {
     pub fn space(space: &Space) -> Self {
-        Self { space: space.key(&[]), tenant: None }
+        Self { space: space.key(&[]), tenant: None, thread: None }
     }
 
     pub fn tenant(tenant: &str) -> Self {
@@ -32,6 +34,10 @@ impl Whose {
         }
     }
 
+    pub fn on_thread(self, space: &Space, id: Option<&str>) -> Self {
+        Self { thread: id.map(|id| (space.thread_key(id), Key::of([id]))), ..self }
+    }
+
     /// Appends a query of these columns, which has the condition `filter` adds in each of its halves.
     pub(super) fn select<'a>(
         &'a self,
@@ -39,21 +45,23 @@ impl Whose {
         columns: &str,
         filter: impl Fn(Sql<'a>) -> Sql<'a>,
     ) -> Sql<'a> {
-        let half = |sql: Sql<'a>, condition, key: &'a Key| {
-            filter(
-                sql.then(&format!(" select {columns} from toolyard_batches where"))
-                    .rows(condition, [[key.into()]]),
-            )
+        let half = |sql: Sql<'a>,
+                    (condition, key): (&str, &'a Key),
+                    (on_thread, thread): (&str, Option<&'a Key>)| {
+            let sql = sql.then(&format!(" select {columns} from toolyard_batches where"));
+            filter(sql.rows(condition, [[key.into()]]).rows(on_thread, thread.map(|thread| [thread.into()])))
         };
-        self.tenant.iter().fold(half(sql, "space = ?", &self.space), |sql, tenant| {
-            half(sql.then(" union all"), "tenant = ?", tenant)
-        })
+        let (key, name) = self.thread.as_ref().map(|(key, name)| (key, name)).unzip();
+        self.tenant
+            .iter()
+            .fold(half(sql, ("space = ?", &self.space), ("and thread = ?", key)), |sql, tenant| {
+                half(sql.then(" union all"), ("tenant = ?", tenant), ("and thread_name = ?", name))
+            })
     }
 }
 
 pub struct CallSearch<'a> {
     pub whose: &'a Whose,
-    pub thread: Option<Key>,
     pub tool: Option<&'a str>,
     pub outcome: Option<Outcomes>,
 }
@@ -76,12 +84,32 @@ pub struct UnmarkedRow {
 pub struct Marking {
     pub id: String,
     pub marks: Marks,
-    pub opened: Option<(Space, Vec<u8>)>,
+    pub opened: Option<Opened>,
 }
 
-/// The values of the columns `tenant` and `user_id`.
-pub(super) fn end_user(space: &Space) -> (Option<Key>, Option<&[u8]>) {
-    space.user.as_ref().map(|user| (Key::of([&space.tenant]), user.as_bytes())).unzip()
+pub struct Opened {
+    pub space: Space,
+    pub thread: Option<String>,
+    pub record: Vec<u8>,
+}
+
+/// The columns by which a tenant finds its end users' batches. Its own have none.
+#[derive(Default)]
+pub(super) struct EndUser<'a> {
+    pub tenant: Option<Key>,
+    pub id: Option<&'a [u8]>,
+    pub thread_name: Option<Key>,
+}
+
+impl<'a> EndUser<'a> {
+    pub fn of(space: &'a Space, thread: Option<&str>) -> Self {
+        let Some(user) = &space.user else { return Self::default() };
+        Self {
+            tenant: Some(Key::of([&space.tenant])),
+            id: Some(user.as_bytes()),
+            thread_name: thread.map(|id| Key::of([id])),
+        }
+    }
 }
 
 impl Storage {
@@ -112,13 +140,13 @@ impl Storage {
         let sql = Sql::new(
             "select id, user_id, record, answer from toolyard_batches where id in (select id from (",
         );
-        let sql = match &search.thread {
+        let sql = match search.whose {
             // An expression keeps the planner on the index of threads.
-            Some(thread) => {
+            Whose { tenant: None, thread: Some((thread, _)), .. } => {
                 filter(sql.rows("select id from toolyard_batches where thread = ?", [[thread.into()]]))
                     .then(" order by id || '' desc")
             }
-            None => search.whose.select(sql, "id", filter).then(" order by id desc"),
+            whose => whose.select(sql, "id", filter).then(" order by id desc"),
         };
         let sql = sql.rows("limit ?) as found) order by id desc", [[(limit + 1).into()]]);
         let read = |row: &mut Row| {
@@ -187,9 +215,12 @@ impl Storage {
     pub async fn mark_batches(&self, markings: &[Marking]) -> Result<()> {
         let mut transaction = self.database.begin_patiently().await?;
         for Marking { id, marks, opened } in markings {
-            let (tenant, user) = opened.as_ref().map(|(space, _)| end_user(space)).unwrap_or_default();
+            let owner = opened
+                .as_ref()
+                .map(|opened| EndUser::of(&opened.space, opened.thread.as_deref()))
+                .unwrap_or_default();
             let sql = Sql::new(
-                "update toolyard_batches set tenant = $4, user_id = $5, record = $6,
+                "update toolyard_batches set tenant = $4, user_id = $5, thread_name = $6, record = $7,
                    long_marks = case when marks is null then $3 else long_marks end, marks = coalesce(marks, $2)
                  where id = $1 and record is null",
             );
@@ -197,9 +228,10 @@ impl Storage {
                 .bind(id.as_str())
                 .bind(marks.short.as_str())
                 .bind(marks.long.as_deref())
-                .bind(tenant.as_ref())
-                .bind(user);
-            transaction.connection.execute(&sql.bind(opened.as_ref().map(|(_, record)| record))).await?;
+                .bind(owner.tenant.as_ref())
+                .bind(owner.id)
+                .bind(owner.thread_name.as_ref());
+            transaction.connection.execute(&sql.bind(opened.as_ref().map(|opened| &opened.record))).await?;
         }
         transaction.commit().await
     }

@@ -4,8 +4,9 @@
 
 mod also;
 mod apply;
+mod statements;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ pub use also::Also;
 
 use super::database::Database;
 use super::history::Marks;
-use super::queue::{Group, Queue};
+use super::queue::{Group, Queue, Turn};
 use super::{BatchStatus, MessageRow, Result, Storage, StorageError};
 use crate::model::{Key, Space};
 
@@ -152,7 +153,8 @@ pub enum BatchChange {
 
 pub struct NewBatch {
     pub space: Space,
-    pub thread: Option<Key>,
+    /// Its id.
+    pub thread: Option<String>,
     pub idempotency_key: Option<Key>,
     pub fingerprint: Option<Key>,
     pub status: BatchStatus,
@@ -176,23 +178,30 @@ pub(super) enum Verdict {
 pub(super) type Writer = Queue<Arc<Write>, Verdict>;
 
 pub(super) fn writer(database: Arc<Database>) -> Writer {
-    Queue::start(database.writers(), move |group| commit(Arc::clone(&database), group))
+    Queue::start(database.writers(), move |group, turn| commit(Arc::clone(&database), group, turn))
 }
 
-async fn commit(database: Arc<Database>, mut group: Group<Arc<Write>, Verdict>) {
+async fn commit(database: Arc<Database>, mut group: Group<Arc<Write>, Verdict>, turn: Turn) {
+    let mut turn = Some(turn);
     while !group.is_empty() {
         // A statement can change a row only once, so a thread's or a batch's other writes wait for the next round.
-        let (mut threads, mut batches) = (HashSet::new(), HashSet::new());
+        let (mut threads, mut only_steps) = (HashSet::new(), HashMap::new());
         let is_first = |(write, _): &mut (Arc<Write>, _)| {
-            let updated =
-                write.batch.as_ref().filter(|batch| matches!(batch.change, BatchChange::Update { .. }));
+            // Steps leave the row as it is, so a batch's calls can store theirs together.
+            let has_its_row = |batch: &BatchWrite| {
+                let is_steps = matches!(batch.change, BatchChange::Steps { .. });
+                let earlier = only_steps.get(&batch.id).copied();
+                only_steps.insert(batch.id.clone(), is_steps && earlier != Some(false));
+                earlier.is_none_or(|were_steps| were_steps && is_steps)
+            };
             write.thread.as_ref().is_none_or(|thread| threads.insert(thread.key))
-                && updated.is_none_or(|batch| batches.insert(batch.id.clone()))
+                && write.batches().all(has_its_row)
         };
         let round: Vec<_> = group.extract_if(.., is_first).collect();
         let writes: Vec<_> = round.iter().map(|(write, _)| &**write).collect();
         let attempt =
-            async { apply::all_or_none(database.begin(GROUP_LOCK_WAIT).await?, &writes).await }.await;
+            async { apply::all_or_none(database.begin(GROUP_LOCK_WAIT).await?, &writes, turn.take()).await }
+                .await;
         let verdict = |index| match &attempt {
             Ok(stale) if stale.is_empty() => Some(Verdict::Applied),
             Ok(stale) => stale.contains(&index).then_some(Verdict::Stale),
@@ -229,15 +238,16 @@ impl Storage {
     async fn write_alone(&self, write: &Write, mut in_doubt: bool) -> Result<bool> {
         let mut pauses = PAUSES_BETWEEN_ATTEMPTS.into_iter();
         loop {
-            let error =
-                match async { apply::all_or_none(self.database.begin_patiently().await?, &[write]).await }
-                    .await
-                {
-                    Ok(stale) if stale.is_empty() => return Ok(true),
-                    Ok(_) if in_doubt => return self.has_landed(write).await,
-                    Ok(_) => return Ok(false),
-                    Err(error) => error,
-                };
+            let error = match async {
+                apply::all_or_none(self.database.begin_patiently().await?, &[write], None).await
+            }
+            .await
+            {
+                Ok(stale) if stale.is_empty() => return Ok(true),
+                Ok(_) if in_doubt => return self.has_landed(write).await,
+                Ok(_) => return Ok(false),
+                Err(error) => error,
+            };
             in_doubt |= matches!(error, StorageError::InDoubt);
             match pauses.next() {
                 Some(pause) if !matches!(error, StorageError::TimedOut) => tokio::time::sleep(pause).await,

@@ -37,6 +37,7 @@ SPEC = document(
         encoded=taking(ORDER, FORM, encoding=ENCODING),
         joined=taking(ORDER, FORM, encoding={"tags": {"explode": False}}),
         any_of_four=taking(fields(name=TEXT), "application/xml", MULTIPART, FORM, JSON),
+        nameless=taking(fields(name=TEXT), "", "application/vnd.api+json"),
         no_json=taking(fields(name=TEXT), "application/xml", MULTIPART, FORM),
         no_form=taking(fields(name=TEXT), "application/xml", MULTIPART),
         xml=taking(fields("name", name=TEXT), "application/xml"),
@@ -95,7 +96,13 @@ def test_a_deep_object_in_a_query_numbers_a_lists_items(api, server):
 
 
 @pytest.mark.parametrize(
-    ("name", "chosen"), [("any_of_four", JSON), ("no_json", FORM), ("no_form", MULTIPART)]
+    ("name", "chosen"),
+    [
+        ("any_of_four", JSON),
+        ("no_json", FORM),
+        ("no_form", MULTIPART),
+        ("nameless", "application/vnd.api+json"),
+    ],
 )
 def test_the_best_media_type_is_used_wherever_it_is_listed(api, server, name, chosen):
     assert api.sent(server, name, name="Ann").media_type.split(";")[0] == chosen

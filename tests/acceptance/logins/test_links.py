@@ -7,7 +7,7 @@ import pytest
 
 from harness import wait_for
 from harness.durability.waiting import body
-from harness.logins import KEY, consent, link_of, query
+from harness.logins import consent, link_of, query
 from harness.logins.site import tool
 from harness.logins.storage import sql
 from harness.operations import refusal

@@ -257,3 +257,12 @@ def test_a_bad_request_erases_nothing(site):
     problem(site.http.delete("/v1/users/ann", params={"namespaces": "a"}), 422, "invalid_request")
     problem(site.http.delete(f"/v1/users/{'x' * 300}", params={"namespace": "a"}), 422, "invalid_request")
     assert (site.namespaces(), get(site.server, "/v1/threads/t", user("ann"))["version"]) == ([["a"]], 1)
+
+
+def test_a_thread_whose_only_batch_failed_is_erased_too(site):
+    failing = {"tool_calls": [call("no_such_tool"), call("look")], "on_error": "raise"}
+    keyed = AS_ANN | {"Idempotency-Key": "k"}
+    assert site.http.post(f"/v1/threads/{WORDS}/execute", json=failing, headers=keyed).status_code == 424
+    assert "toolyard_threads" in site.traces(WORDS)
+    site.erase()
+    assert site.traces(ANN, WORDS) == set()

@@ -46,12 +46,10 @@ def test_users_all_adds_the_tenants_end_users_and_nobody_else(peopled):
 
 
 @pytest.mark.parametrize("listed", ["calls", "batches"])
-def test_a_thread_is_one_users_so_it_cannot_go_with_users_all(peopled, listed):
-    both = peopled.http.get(f"/v1/{listed}", params={"users": "all", "thread": "chat"})
-    assert "Toolyard-User" in problem(both, 422, "invalid_request")["detail"]
-    assert [entry["user"] for entry in get(peopled, f"/v1/{listed}", user("ann"), thread="chat")[listed]] == [
-        "ann"
-    ]
+def test_users_all_with_a_thread_finds_each_users_thread_of_that_id(peopled, listed):
+    peopled.execute(call("echo", text="elsewhere"), thread="other", headers=user("ann"))
+    found = get(peopled, f"/v1/{listed}", users="all", thread="chat")[listed]
+    assert [entry.get("user") for entry in found] == ["田中", "ann", None]
 
 
 def test_users_all_needs_the_scope_approve(peopled, issuer):
@@ -107,3 +105,16 @@ def test_private_channels_are_not_listed(start):
     server = start({"note": note}, state={"channels": {"pin": {"private": True}}})
     server.execute(call("note"), thread="t")
     assert [entry["update"] for entry in calls(server)] == [{"seen": True}]
+
+
+def test_a_request_that_acts_as_one_user_sees_only_theirs_whatever_its_query(peopled):
+    assert said(peopled, user("ann", "office"), users="all") == [("ann", "ann")]
+
+
+def test_a_secret_past_the_cut_of_long_arguments_is_not_listed_with_their_approval(start):
+    server = start({"gated": {"description": "Take.", "params": NAMED, "content": "Done.", "approval": True}})
+    batch = waits(server, call("gated", name="x" * 9000 + SECRET), context={"token": SECRET})
+    body(send_decisions(server, batch, {"index": 0, "type": "approve"}), 200)
+    (entry,) = calls(server)
+    assert (entry["args_cut"], entry["decision"]["type"]) == (True, "approve")
+    assert SECRET not in json.dumps(entry)

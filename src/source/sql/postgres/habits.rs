@@ -3,13 +3,15 @@
 //! sqlx overrides both as it connects, after which an ordinary role cannot ask what they were. So another driver
 //! connects once, and says nothing of them.
 
+use futures_util::future::BoxFuture;
 use native_tls::{Certificate, Identity, TlsConnector};
 use percent_encoding::percent_decode_str;
-use postgres_native_tls::MakeTlsConnector;
+use postgres_native_tls::TlsStream;
 use sqlx::ConnectOptions;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
-use tokio_postgres::SimpleQueryMessage;
 use tokio_postgres::config::{Config, SslMode};
+use tokio_postgres::tls::{MakeTlsConnect, TlsConnect};
+use tokio_postgres::{SimpleQueryMessage, Socket};
 
 use crate::pool::{CONNECT_TIMEOUT, Certificates};
 
@@ -34,8 +36,13 @@ impl Habits {
 
     pub async fn ask(options: &PgConnectOptions, certificates: &Certificates) -> Result<Self, Error> {
         let ask = async {
-            let (client, connection) =
-                config(options).connect(tls(options.get_ssl_mode(), certificates)?).await?;
+            let (client, connection) = config(options)
+                .connect(LazyTls {
+                    mode: options.get_ssl_mode(),
+                    certificates: certificates.clone(),
+                    domain: String::new(),
+                })
+                .await?;
             let query = async move {
                 client.simple_query("select current_setting('timezone'), split_part(current_setting('datestyle'), ' ', 2)").await
             };
@@ -88,7 +95,39 @@ fn config(options: &PgConnectOptions) -> Config {
     config
 }
 
-fn tls(mode: PgSslMode, certificates: &Certificates) -> Result<MakeTlsConnector, Error> {
+/// OpenSSL takes 5 MB and 90 ms to load its authorities, so it is set up only for a server that offers TLS.
+#[derive(Clone)]
+struct LazyTls {
+    mode: PgSslMode,
+    certificates: Certificates,
+    domain: String,
+}
+
+impl MakeTlsConnect<Socket> for LazyTls {
+    type Stream = TlsStream<Socket>;
+    type TlsConnect = Self;
+    type Error = Error;
+
+    fn make_tls_connect(&mut self, domain: &str) -> Result<Self, Error> {
+        Ok(Self { domain: domain.to_owned(), ..self.clone() })
+    }
+}
+
+impl TlsConnect<Socket> for LazyTls {
+    type Stream = TlsStream<Socket>;
+    type Error = Error;
+    type Future = BoxFuture<'static, Result<Self::Stream, Error>>;
+
+    fn connect(self, socket: Socket) -> Self::Future {
+        Box::pin(async move {
+            let connector =
+                postgres_native_tls::TlsConnector::new(tls(self.mode, &self.certificates)?, &self.domain);
+            Ok(connector.connect(socket).await?)
+        })
+    }
+}
+
+fn tls(mode: PgSslMode, certificates: &Certificates) -> Result<TlsConnector, Error> {
     let mut builder = TlsConnector::builder();
     builder.danger_accept_invalid_certs(!matches!(mode, PgSslMode::VerifyCa | PgSslMode::VerifyFull));
     builder.danger_accept_invalid_hostnames(!matches!(mode, PgSslMode::VerifyFull));
@@ -98,5 +137,5 @@ fn tls(mode: PgSslMode, certificates: &Certificates) -> Result<MakeTlsConnector,
     if let (Some(client), Some(key)) = (&certificates.client, &certificates.key) {
         builder.identity(Identity::from_pkcs8(client, key)?);
     }
-    Ok(MakeTlsConnector::new(crate::capacity::long_work::run(|| builder.build())?))
+    Ok(crate::capacity::long_work::run(|| builder.build())?)
 }

@@ -63,7 +63,8 @@ impl Kind {
 pub fn best<'a, 'b>(offered: &'a [Media<'b>]) -> Option<&'a Media<'b>> {
     offered.iter().min_by_key(|media| {
         let is_last_resort = media.kind == Kind::Text && !media.name.starts_with("text/");
-        let is_odd = media.is_json_patch() || media.name.contains("strategic") || media.name.contains('*');
+        let is_vague = media.name.is_empty() || media.name.contains('*');
+        let is_odd = media.is_json_patch() || media.name.contains("strategic") || is_vague;
         (is_last_resort && offered.iter().any(|other| other.kind == Kind::Multipart), media.kind, is_odd)
     })
 }
