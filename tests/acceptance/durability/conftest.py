@@ -6,6 +6,7 @@ import pytest
 
 from harness import Server
 from harness.durability import Upstream, config, unique
+from harness.durability.released import restore
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +53,12 @@ def thread():
 def name():
     """The name of an effect at the upstream."""
     return unique("effect")
+
+
+@pytest.fixture
+def restored(dump, postgres, tmp_path):
+    """For a test that is marked with `each_dump`."""
+    return restore(dump, postgres, tmp_path)
 
 
 @pytest.fixture

@@ -1,19 +1,14 @@
 """What a release stored opens whole. `released/` holds dumps of what `fill` left, which are never edited."""
 
-import contextlib
-import sqlite3
-from pathlib import Path
-
 import pytest
 
-from harness import Postgres, call, wait_for
+from harness import call, wait_for
 from harness.durability import codes, contents
+from harness.durability.released import FOR_EVER, each_dump
 from harness.durability.waiting import answer, body, comes_to, say
 from harness.logins.storage import dump as tables
 from harness.operating import calls, get, send_decisions, statistics
 
-DUMPS = sorted(Path(__file__).with_name("released").glob("*.sql"))
-FOR_EVER = "18250d"
 CONFIG = {
     "storage": {"retention": FOR_EVER},
     "state": {"channels": {"notes": {"reducer": "append", "default": []}}},
@@ -106,24 +101,6 @@ def fill_with_users(server):
     server.execute(call("note", text="a"), call("note"), call("made_up"), thread="done")
     server.execute(call("note", text="hers"), call("ticket", name="hers"), thread="hers", headers=ANN)
     assert server.post_calls(*GATED, thread="waiting", headers=ANN).status_code == 202
-
-
-@pytest.fixture
-def restored(dump, postgres, tmp_path):
-    if dump.stem.endswith("postgres"):
-        database = postgres.new_database()
-        Postgres.sql(database, dump.read_text())
-        return database
-    with contextlib.closing(sqlite3.connect(tmp_path / "released.db")) as file:
-        file.executescript(dump.read_text())
-    return f"sqlite://{tmp_path}/released.db"
-
-
-def each_dump(named=""):
-    """A dump is `release-storage.sql` or `release-named-storage.sql`."""
-    dumps = [dump for dump in DUMPS if "".join(dump.stem.split("-")[1:-1]) == named]
-    assert dumps
-    return pytest.mark.parametrize("dump", dumps, ids=lambda dump: dump.stem)
 
 
 @each_dump("waits")
