@@ -132,6 +132,7 @@ impl Storage {
             Sql::then(sql, if is_open { " and plan is not null" } else { "" })
                 .rows("and status = ?", filter.status.map(|status| [status.as_str().into()]))
                 .rows("and id < ?", filter.before.map(|id| [id.into()]))
+                .rows("order by id desc limit ?", [[limit.saturating_add(1).into()]])
         };
         let sql = filter.whose.select(Sql::new(""), columns!(), narrow).then(" order by id desc");
         self.database.page(sql, limit, |row| self.batch_row(row)).await

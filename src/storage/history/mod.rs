@@ -38,7 +38,8 @@ impl Whose {
         Self { thread: id.map(|id| (space.thread_key(id), Key::of([id]))), ..self }
     }
 
-    /// Appends a query of these columns, which has the condition `filter` adds in each of its halves.
+    /// Appends a query of these columns. `filter` ends each of its halves, and should give the order and limit of the
+    /// whole too, since Postgres would otherwise sort all the rows of both.
     pub(super) fn select<'a>(
         &'a self,
         sql: Sql<'a>,
@@ -48,8 +49,9 @@ impl Whose {
         let half = |sql: Sql<'a>,
                     (condition, key): (&str, &'a Key),
                     (on_thread, thread): (&str, Option<&'a Key>)| {
-            let sql = sql.then(&format!(" select {columns} from toolyard_batches where"));
+            let sql = sql.then(&format!(" select * from (select {columns} from toolyard_batches where"));
             filter(sql.rows(condition, [[key.into()]]).rows(on_thread, thread.map(|thread| [thread.into()])))
+                .then(") as half")
         };
         let (key, name) = self.thread.as_ref().map(|(key, name)| (key, name)).unzip();
         self.tenant
@@ -146,7 +148,9 @@ impl Storage {
                 filter(sql.rows("select id from toolyard_batches where thread = ?", [[thread.into()]]))
                     .then(" order by id || '' desc")
             }
-            whose => whose.select(sql, "id", filter).then(" order by id desc"),
+            whose => whose
+                .select(sql, "id", |sql| filter(sql).rows("order by id desc limit ?", [[(limit + 1).into()]]))
+                .then(" order by id desc"),
         };
         let sql = sql.rows("limit ?) as found) order by id desc", [[(limit + 1).into()]]);
         let read = |row: &mut Row| {
@@ -170,7 +174,11 @@ impl Storage {
                 marks::ABRIDGED
             ));
             let in_range = |sql| {
-                Sql::rows(sql, "and id > ? and id < ?", [[after.as_str().into(), before.as_str().into()]])
+                Sql::rows(
+                    sql,
+                    "and id > ? and id < ? order by id limit ?",
+                    [[after.as_str().into(), before.as_str().into(), GATHERED_AT_ONCE.into()]],
+                )
             };
             let sql = whose
                 .select(sql, "id, marks", in_range)
