@@ -195,8 +195,8 @@ def call_all(
                 outcome.counts["requests"] += 1
                 yield facts, request
             else:
-                error = entry.get("error", {})
-                reason = f"{error.get('code')}: {error.get('message', '').replace(call['name'], '_')}"
+                refusal = entry.get("error", {})
+                reason = f"{refusal.get('code')}: {refusal.get('message', '').replace(call['name'], '_')}"
                 outcome.fail("refused", general(reason), str(message["content"])[:1000], **facts)
 
 

@@ -112,9 +112,11 @@ def multipart(content_type: str, body: bytes) -> Pairs:
         raise Invalid("body: malformed multipart", str(message.defects))
     pairs = []
     for part in message.iter_parts():
-        text = part.get_payload(decode=True).decode(errors="replace")
+        content = part.get_payload(decode=True)
+        text = content.decode(errors="replace") if isinstance(content, bytes) else ""
         is_json = part.get_content_type().endswith("json") and not part.get_filename()
-        pairs.append((part.get_param("name", header="content-disposition"), Json(text) if is_json else text))
+        name = str(part.get_param("name", header="content-disposition"))
+        pairs.append((name, Json(text) if is_json else text))
     return pairs
 
 
