@@ -36,9 +36,8 @@ def test_readyz_is_503_while_sqlites_disk_is_full(watched):
         check_ready(site)
         pid = site.server.process.pid
         soft, hard = resource.prlimit(pid, resource.RLIMIT_FSIZE)
-        # Every commit makes the write-ahead log longer.
-        log = site.server.folder / "data/toolyard.db-wal"
-        resource.prlimit(pid, resource.RLIMIT_FSIZE, (log.stat().st_size, hard))
+        # Less than a page, since after a checkpoint SQLite writes its log again from the start.
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, (1024, hard))
         check_unready(site)
         resource.prlimit(pid, resource.RLIMIT_FSIZE, (soft, hard))
         check_ready(site)
